@@ -1,0 +1,106 @@
+"""CSV and TSV, as spreadsheets and databases export them."""
+
+import csv
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from comity.files.row import Line, Row, UnreadableError
+
+_DELIMITERS = ",;\t|"
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int
+    delimiter: str
+    names: list[str]
+    required: Sequence[str]
+
+
+def find_header(
+    head: Sequence[Line], required: Sequence[str], optional: Sequence[str]
+) -> Header | None:
+    """The first line that names every required column. Lines above it are a title."""
+    csv.field_size_limit(sys.maxsize)
+    known = {_letters(name): name for name in (*optional, *required)}
+    for line in head:
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([line.text], delimiter=delimiter, skipinitialspace=True), [])
+            names = [known.get(_letters(cell)) or _snake_case(cell) for cell in cells]
+            if any(names) and set(required) <= set(names):
+                return Header(line.number, delimiter, names, required)
+    return None
+
+
+def fits_table(head: Sequence[Line], header: Header) -> bool:
+    """Whether a file that does not say it is a table has a row of the header's width."""
+    below = (line.text for line in head if line.number > header.line and line.text.strip())
+    first = next(csv.reader(below, delimiter=header.delimiter), header.names)
+    return len(first) == len(header.names) > 1
+
+
+def read_table(lines: Iterable[Line], header: Header) -> Iterator[Row]:
+    for name in header.required:
+        if header.names.count(name) > 1:
+            raise UnreadableError(f"line {header.line} names the column '{name}' twice")
+    written: list[Line] = []
+
+    def texts() -> Iterator[str]:
+        for line in lines:
+            if line.number > header.line:
+                written.append(line)
+                yield line.text
+
+    # Strict, or one stray quotation mark would swallow the messages after it.
+    reader = csv.reader(texts(), delimiter=header.delimiter, strict=True)
+    while True:
+        written.clear()
+        try:
+            yield from _rows(next(reader), written, header)
+        except StopIteration:
+            return
+        except csv.Error:
+            yield from _misquoted(written, header)
+
+
+def _misquoted(written: Sequence[Line], header: Header) -> Iterator[Row]:
+    if header.delimiter == "\t":  # Most TSV has no quoting, so the mark is part of the text.
+        for line in written:
+            yield from _rows(line.text.rstrip("\r\n").split("\t"), [line], header)
+    else:
+        yield _refuse(written, "has a quotation mark that is not closed or not doubled")
+
+
+def _rows(cells: list[str], written: Sequence[Line], header: Header) -> Iterator[Row]:
+    """No row if the cells are blank, and otherwise one."""
+    if not any(map(str.strip, cells)):
+        return
+    width = len(header.names)
+    if width == 1:
+        cells = [header.delimiter.join(cells)]
+    if any(map(str.strip, cells[width:])):
+        advice = f"quote text that holds {header.delimiter!r}"
+        yield _refuse(written, f"has {len(cells)} cells under {width} columns; {advice}")
+        return
+    fields: dict[str, Any] = {}
+    for name, cell in zip(header.names, cells, strict=False):
+        if name in header.required:
+            fields[name] = cell
+        elif name and cell.strip():
+            fields[name] = cell.strip()
+    yield Row(written[0].number, fields)
+
+
+def _refuse(written: Sequence[Line], error: str) -> Row:
+    return Row(written[0].number, {}, error, b"".join(line.raw for line in written).rstrip(b"\r\n"))
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"[\s-]+", "_", name.strip()).lower()
