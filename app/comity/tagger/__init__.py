@@ -1,0 +1,1 @@
+"""From text to scores. Importing this package loads nothing heavy."""
