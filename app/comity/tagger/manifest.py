@@ -1,0 +1,122 @@
+"""What a model folder says about itself, in `manifest.json`."""
+
+import hashlib
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from comity.errors import ComityError
+
+MANIFEST = "manifest.json"
+TOKENIZER = "tokenizer.json.gz"
+WEIGHTS = "weights.bin"
+
+Activation = Literal["sigmoid", "softmax"]
+Probability = Annotated[float, Field(ge=0, le=1)]
+FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Window(_Part):
+    """The most that the model reads at once, and the special tokens around it."""
+
+    tokens: int
+    overlap: Annotated[int, Field(ge=0)]
+    prefix: tuple[int, ...]
+    suffix: tuple[int, ...]
+    padding: int
+
+    @property
+    def text_tokens(self) -> int:
+        return self.tokens - len(self.prefix) - len(self.suffix)
+
+    @model_validator(mode="after")
+    def _moves_forward(self) -> Self:
+        if self.overlap >= self.text_tokens:
+            raise ValueError("the overlap must be shorter than the window")
+        return self
+
+
+class Stage(_Part):
+    """A graph that ends in scores. A window whose highest is under `exit_below` stops there."""
+
+    graph: FileName
+    exit_below: Probability = 0
+
+
+class Reference(_Part):
+    """A text with the scores that it had when the model was made."""
+
+    text: str
+    scores: tuple[Probability, ...]
+
+
+class Manifest(_Part):
+    format: Literal[1] = 1
+    name: str
+    labels: Annotated[tuple[str, ...], Field(min_length=1)]
+    activation: Activation
+    thresholds: dict[str, Probability]
+    window: Window
+    cpu: Annotated[tuple[Stage, ...], Field(min_length=1)]
+    cuda: Stage
+    checksums: dict[FileName, str]
+    references: Annotated[tuple[Reference, ...], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _agrees_with_itself(self) -> Self:
+        if sorted(self.labels) != sorted(self.thresholds):
+            raise ValueError("labels must be distinct, each with a threshold")
+        if any(len(reference.scores) != len(self.labels) for reference in self.references):
+            raise ValueError("each reference needs a score for each label")
+        needed = {TOKENIZER, self.cuda.graph, *(stage.graph for stage in self.cpu)}
+        if missing := needed - self.checksums.keys():
+            raise ValueError(f"{min(missing)} has no checksum")
+        return self
+
+    @property
+    def version(self) -> str:
+        """Changes with any weight, threshold or setting."""
+        return f"{self.name}-{hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:8]}"
+
+
+def default_folder() -> Path:
+    package = Path(__file__).parents[1]
+    installed = package / "default_model"
+    return installed if installed.is_dir() else package.parents[1] / "models" / "default"
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Return the folder's manifest, having checked every file against it."""
+    if not (folder / MANIFEST).is_file():
+        raise ComityError(
+            f"{folder} is not a model folder: it has no {MANIFEST}. "
+            "Make one with `comity model import`."
+        )
+    try:
+        manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+        damaged = [
+            name for name, digest in manifest.checksums.items() if checksum(folder / name) != digest
+        ]
+    except ValidationError as error:
+        raise ComityError(f"{folder / MANIFEST} is not valid: {first_fault(error)}") from None
+    except OSError as error:
+        raise ComityError(f"cannot read {error.filename}: {error.strerror}") from None
+    if damaged:
+        raise ComityError(f"{folder / damaged[0]} does not match its checksum; copy it again")
+    return manifest
+
+
+def first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    cause = fault["msg"].removeprefix("Value error, ")
+    return f"{'.'.join(map(str, fault['loc']))}: {cause}" if fault["loc"] else cause

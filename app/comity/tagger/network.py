@@ -1,0 +1,153 @@
+"""Run batches through a model's stages, letting plainly harmless windows leave early."""
+
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+from numpy.typing import NDArray
+
+from comity.tagger.manifest import Activation, Manifest
+from comity.tagger.planning import split_evenly
+from comity.tagger.reading import Batch
+from comity.tagger.sessions import NoCudaError, open_on_cpu, open_on_cuda
+
+Floats = NDArray[np.float32]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class _Budget:
+    run: int
+    """Padded tokens in one call of a graph. On a CPU its activations should fit the cache."""
+    batch: int
+    """Padded tokens whose survivors are regrouped between stages."""
+
+
+_BUDGETS = {"cpu": _Budget(run=512, batch=8_192), "cuda": _Budget(run=65_536, batch=65_536)}
+
+
+class _Stage:
+    def __init__(self, session: ort.InferenceSession, exit_below: float, last: bool) -> None:
+        self.exit_below = exit_below
+        self._session = session
+        self._inputs = {given.name for given in session.get_inputs()}
+        self._outputs = [session.get_outputs()[0].name, *([] if last else ["hidden_out"])]
+
+    def run(self, state: NDArray[Any], mask: NDArray[np.int64], budget: int) -> list[Floats]:
+        """Return the logits and, unless this is the last stage, the tokens' hidden states.
+
+        `state` is padded token ids for the first stage, and unpadded hidden states after it.
+        """
+        results = []
+        done = 0
+        for rows in split_evenly(len(mask), mask.shape[1], budget):
+            feed = {"attention_mask": mask[rows]}
+            if "hidden_in" in self._inputs:
+                start, done = done, done + int(np.count_nonzero(mask[rows]))
+                feed["hidden_in"] = state[start:done]
+            else:
+                feed["input_ids"] = state[rows]
+            if "token_type_ids" in self._inputs:
+                feed["token_type_ids"] = np.zeros_like(mask[rows])
+            results.append(self._session.run(self._outputs, feed))
+        return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+
+
+class Network:
+    def __init__(
+        self, folder: Path, manifest: Manifest, device: str, threads: int, floor: float | None
+    ) -> None:
+        self.device, sessions = _open_sessions(folder, manifest, device)
+        stages = manifest.cpu if self.device == "cpu" else (manifest.cuda,)
+        ceiling = 1 if floor is None else floor
+        self._stages = [
+            _Stage(session, min(stage.exit_below, ceiling), last=session is sessions[-1])
+            for session, stage in zip(sessions, stages, strict=True)
+        ]
+        self._activation = manifest.activation
+        self._labels = len(manifest.labels)
+        self._budget = _BUDGETS[self.device]
+        # On a GPU, one batch is copied in while another runs.
+        self._threads = threads if self.device == "cpu" else min(threads, 2)
+        self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="tagger")
+
+    def batch_budget(self, tokens: int) -> int:
+        """Return the batch size that gives every thread a share of that many tokens."""
+        return min(max(tokens // self._threads, self._budget.run), self._budget.batch)
+
+    def score(self, batches: Sequence[Batch], check_health: Callable[[], None]) -> Floats:
+        """Return each window's scores, or NaN where the model fails on that window alone.
+
+        `check_health` is called before any window is blamed, and raises if the model is at fault.
+        """
+        scores = np.empty((sum(len(batch.ids) for batch in batches), self._labels), np.float32)
+
+        def fill(batch: Batch) -> None:
+            scores[batch.windows] = self._isolating(batch.ids, batch.mask, check_health)
+
+        spread = self._pool.map if self._threads > 1 and len(batches) > 1 else map
+        list(spread(fill, batches))
+        return scores
+
+    def forward(
+        self, ids: NDArray[np.int64], mask: NDArray[np.int64], exits: bool = True
+    ) -> Floats:
+        scores = np.empty((len(ids), self._labels), np.float32)
+        reading = np.arange(len(ids))
+        state: NDArray[Any] = ids
+        for stage in self._stages[:-1]:
+            logits, state = stage.run(state, mask, self._budget.run)
+            scores[reading] = early = activate(logits, self._activation)
+            stays = ~(early.max(axis=1) < (stage.exit_below if exits else 0))
+            if not stays.any():
+                return scores
+            if not stays.all():
+                state = state[np.repeat(stays, mask.sum(axis=1))]
+                reading, mask = reading[stays], mask[stays]
+        (logits,) = self._stages[-1].run(state, mask, self._budget.run)
+        scores[reading] = activate(logits, self._activation)
+        return scores
+
+    def _isolating(
+        self, ids: NDArray[np.int64], mask: NDArray[np.int64], check_health: Callable[[], None]
+    ) -> Floats:
+        try:
+            scores = self.forward(ids, mask)
+        except Exception:  # ONNX Runtime's errors share no base class.
+            scores = np.full((len(ids), self._labels), np.nan, np.float32)
+        failed = np.flatnonzero(np.isnan(scores).any(axis=1))
+        if failed.size and len(ids) == 1:
+            check_health()
+        elif failed.size:
+            for half in np.array_split(failed, min(2, failed.size)):
+                scores[half] = self._isolating(ids[half], mask[half], check_health)
+        return scores
+
+
+def activate(logits: Floats, activation: Activation) -> Floats:
+    """Turn logits into probabilities. An infinite logit, which means an overflow, becomes NaN."""
+    logits = np.where(np.isfinite(logits), logits, np.nan).astype(np.float32, copy=False)
+    if activation == "sigmoid":
+        return 1 / (1 + np.exp(np.minimum(-logits, 80)))
+    powers: Floats = np.exp(logits - logits.max(axis=1, keepdims=True))
+    powers /= powers.sum(axis=1, keepdims=True)
+    return powers
+
+
+def _open_sessions(
+    folder: Path, manifest: Manifest, device: str
+) -> tuple[str, list[ort.InferenceSession]]:
+    if device != "cpu":
+        try:
+            return "cuda", [open_on_cuda(folder / manifest.cuda.graph)]
+        except NoCudaError as error:
+            if device == "cuda":
+                raise
+            log.info("Using the CPU (%s)", error)
+    return "cpu", [open_on_cpu(folder / stage.graph) for stage in manifest.cpu]

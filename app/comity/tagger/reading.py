@@ -1,0 +1,114 @@
+"""From texts to windows of token ids, and from a window back to its place in the text."""
+
+import gzip
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from comity.tagger.manifest import TOKENIZER, Window
+from comity.tagger.normalise import normalise, original_offset
+from comity.tagger.planning import cut_windows, plan_batches
+
+MAX_TEXT_CHARACTERS = 65_536
+# One character can stand for up to 18, so the plain form needs a limit of its own.
+_MAX_PLAIN_CHARACTERS = 2 * MAX_TEXT_CHARACTERS
+# The tokenizer's results take a few hundred bytes a token, so only this much is held at once.
+_CHARACTERS_PER_CALL = 100_000
+
+Extent = tuple[int, int]
+"""A window's first token, and the one after its last."""
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Windows of one padded width."""
+
+    windows: NDArray[np.intp]
+    ids: NDArray[np.int64]
+    mask: NDArray[np.int64]
+
+
+@dataclass(slots=True)
+class Windows:
+    """The windows of some texts, in order. A text with nothing to read has none."""
+
+    tokens: list[Sequence[int]] = field(default_factory=list)
+    texts: list[int] = field(default_factory=list)
+    """The texts that have windows."""
+    firsts: list[int] = field(default_factory=list)
+    """The first window of each of those."""
+    extents: dict[int, tuple[int, list[Extent]]] = field(default_factory=dict)
+    """For each text that needed cutting: its first window, and where all of them lie."""
+    too_long: list[int] = field(default_factory=list)
+
+
+class Reader:
+    def __init__(self, tokenizer: Tokenizer, window: Window) -> None:
+        self._tokenizer = tokenizer
+        self._window = window
+
+    @classmethod
+    def from_folder(cls, folder: Path, window: Window) -> "Reader":
+        definition = gzip.decompress((folder / TOKENIZER).read_bytes())
+        return cls(Tokenizer.from_buffer(definition), window)
+
+    def read(self, texts: Sequence[str]) -> Windows:
+        windows = Windows()
+        size = self._window.text_tokens
+        for index, ids in enumerate(self._tokenise(texts, windows.too_long)):
+            if not ids:
+                continue
+            windows.texts.append(index)
+            windows.firsts.append(len(windows.tokens))
+            if len(ids) <= size:
+                windows.tokens.append(ids)
+                continue
+            # Padding is repetitive, and a repeated window need only be scored once.
+            distinct: dict[tuple[int, ...], Extent] = {}
+            for start, end in cut_windows(len(ids), size, self._window.overlap):
+                distinct.setdefault(tuple(ids[start:end]), (start, end))
+            windows.extents[index] = (len(windows.tokens), list(distinct.values()))
+            windows.tokens.extend(distinct)
+        return windows
+
+    def batch(self, tokens: Sequence[Sequence[int]], budget: int) -> list[Batch]:
+        """Lay windows out for the model, between its special tokens."""
+        window = self._window
+        specials = window.tokens - window.text_tokens
+        lengths = [len(ids) + specials for ids in tokens]
+        batches = []
+        for width, indexes in plan_batches(lengths, budget):
+            rows = [(*window.prefix, *tokens[index], *window.suffix) for index in indexes]
+            mask = np.arange(min(width, window.tokens)) < np.array([*map(len, rows)])[:, None]
+            ids = np.full(mask.shape, window.padding, np.int64)
+            ids[mask] = np.fromiter(chain.from_iterable(rows), np.int64)
+            batches.append(Batch(np.array(indexes), ids, mask.astype(np.int64)))
+        return batches
+
+    def locate(self, text: str, extent: Extent) -> tuple[int, int]:
+        """Return the offsets in `text` of the window with that extent."""
+        text = text[:MAX_TEXT_CHARACTERS]
+        plain = normalise(text)[:_MAX_PLAIN_CHARACTERS]
+        encoding = self._tokenizer.encode(plain, add_special_tokens=False)
+        start, _ = encoding.token_to_chars(extent[0])
+        _, end = encoding.token_to_chars(extent[1] - 1)
+        return original_offset(text, start), original_offset(text, end)
+
+    def _tokenise(self, texts: Sequence[str], too_long: list[int]) -> Iterator[list[int]]:
+        waiting: list[str] = []
+        characters = 0
+        for index, text in enumerate(texts):
+            plain = normalise(text[:MAX_TEXT_CHARACTERS])
+            if len(text) > MAX_TEXT_CHARACTERS or len(plain) > _MAX_PLAIN_CHARACTERS:
+                too_long.append(index)
+            waiting.append("" if plain.isspace() else plain[:_MAX_PLAIN_CHARACTERS])
+            characters += len(plain) + 1
+            if characters >= _CHARACTERS_PER_CALL or index == len(texts) - 1:
+                encodings = self._tokenizer.encode_batch_fast(waiting, add_special_tokens=False)
+                yield from (encoding.ids for encoding in encodings)
+                waiting, characters = [], 0
