@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from comity.cli.local import local
+from comity.cli.topics import topics
 from comity.errors import ComityError
 
 app = typer.Typer(
@@ -13,6 +15,8 @@ app = typer.Typer(
     # A rich traceback can show local variables, and those hold people's text.
     pretty_exceptions_enable=False,
 )
+app.command()(local)
+app.command()(topics)
 
 
 def main() -> None:
