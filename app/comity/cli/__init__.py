@@ -5,6 +5,8 @@ import sys
 import typer
 
 from comity.cli.local import local
+from comity.cli.publish import publish
+from comity.cli.tail import tail
 from comity.cli.topics import topics
 from comity.errors import ComityError
 
@@ -17,6 +19,8 @@ app = typer.Typer(
 )
 app.command()(local)
 app.command()(topics)
+app.command()(publish)
+app.command()(tail)
 
 
 def main() -> None:

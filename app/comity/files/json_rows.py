@@ -26,11 +26,11 @@ def read_json_lines(lines: Iterable[Line]) -> Iterator[Row]:
 
 
 def _read_leniently(line: Line, raw: bytes) -> Row:
-    """orjson refuses half an emoji, which clients write when they cut a text short."""
+    """orjson refuses a raw tab, and the half of an emoji that is left when a text is cut."""
     if not line.is_utf8:
         return Row(line.number, {}, NOT_UTF8, raw)
     try:
-        return _row(line.number, json.loads(line.text.rstrip("\r\n")), raw)
+        return _row(line.number, json.loads(line.text.rstrip("\r\n"), strict=False), raw)
     except RecursionError:
         return Row(line.number, {}, _TOO_DEEP, raw)
     except ValueError as error:
@@ -39,7 +39,7 @@ def _read_leniently(line: Line, raw: bytes) -> Row:
 
 def read_json_document(document: str) -> Iterator[Row]:
     """Objects one after another, in arrays or not. There is no next line to resume at."""
-    decoder = json.JSONDecoder()
+    decoder = json.JSONDecoder(strict=False)
     line, counted, end, in_array = 1, 0, 0, False
     while (start := _skip_separators(document, end)) < len(document):
         if document[start] == ("]" if in_array else "["):
