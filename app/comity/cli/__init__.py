@@ -4,10 +4,16 @@ import sys
 
 import typer
 
+from comity.cli.demo import demo
 from comity.cli.local import local
+from comity.cli.model_import import model_import
 from comity.cli.publish import publish
+from comity.cli.replay import replay
+from comity.cli.tag import tag
 from comity.cli.tail import tail
 from comity.cli.topics import topics
+from comity.cli.user import user
+from comity.cli.worker import worker
 from comity.errors import ComityError
 
 app = typer.Typer(
@@ -17,10 +23,19 @@ app = typer.Typer(
     # A rich traceback can show local variables, and those hold people's text.
     pretty_exceptions_enable=False,
 )
+app.command()(demo)
 app.command()(local)
+app.command()(worker)
 app.command()(topics)
 app.command()(publish)
 app.command()(tail)
+app.command()(replay)
+app.add_typer(user, name="user")
+app.command()(tag)
+
+model = typer.Typer(help="Make and study models.", no_args_is_help=True)
+app.add_typer(model, name="model")
+model.command("import")(model_import)
 
 
 def main() -> None:

@@ -30,6 +30,11 @@ DEFAULT_THRESHOLD = 0.5
 MIN_WINDOW_TOKENS = 16
 
 
+def sample_texts() -> list[str]:
+    """Return varied, model-written chat, harmless and not, for calibration and as references."""
+    return Path(__file__).with_name("sample_texts.txt").read_text(encoding="utf-8").splitlines()
+
+
 @contextmanager
 def drafting(folder: Path) -> Iterator[Path]:
     """Yield an empty folder whose files move into `folder` if the block succeeds."""

@@ -11,12 +11,11 @@ import numpy as np
 import onnxruntime as ort
 from numpy.typing import NDArray
 
+from comity.tagger.encoder import Floats
 from comity.tagger.manifest import Activation, Manifest
 from comity.tagger.planning import split_evenly
 from comity.tagger.reading import Batch
 from comity.tagger.sessions import NoCudaError, open_on_cpu, open_on_cuda
-
-Floats = NDArray[np.float32]
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from comity.errors import ComityError
 from comity.tagger.cache import Cache, fingerprint
 from comity.tagger.cores import usable_cores
+from comity.tagger.encoder import Floats
 from comity.tagger.manifest import default_folder, read_manifest
-from comity.tagger.network import Floats, Network
+from comity.tagger.network import Network
 from comity.tagger.reading import MAX_TEXT_CHARACTERS, Batch, Reader, Windows
 
 __all__ = [
@@ -133,7 +134,7 @@ class Tagger:
         tags = []
         for start in range(0, len(texts), _TEXTS_PER_STEP):
             scores = self.score(self.prepare(texts[start : start + _TEXTS_PER_STEP]))
-            for row, values in enumerate(scores.values.tolist()):
+            for row, values in enumerate(scores.values.astype(float).round(6).tolist()):
                 named = dict(zip(self.labels, values, strict=True))
                 labels = tuple(name for name in named if named[name] >= self.thresholds[name])
                 span = scores.span(row) if labels else None

@@ -1,0 +1,81 @@
+"""Round weights to 8 or 4 bits, with scales that are fixed before any message is seen."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from comity.tagger.encoder import Dense, Floats
+
+_BLOCK = 32
+# How much of each input channel's range moves into the weights (SmoothQuant's alpha).
+_SMOOTHING = 0.5
+
+
+@dataclass(frozen=True)
+class Int8Dense:
+    """outputs = (round(inputs * input_scales) @ weight) * output_scales + bias"""
+
+    input_scales: Floats
+    zero_point: int
+    """Added to the rounded inputs, to bring them between 0 and 255."""
+    weight: NDArray[np.int8]
+    output_scales: Floats
+    bias: Floats
+
+
+def quantise_dense(dense: Dense, inputs: Floats) -> Int8Dense:
+    """Quantise a layer for inputs like these, which are a row for each token of sample text."""
+    weight, bias = dense[0].T, dense[1]
+    # A few of BERT's channels are a hundred times larger than the rest, and would take the range.
+    reach = np.abs(inputs).max(axis=0)
+    # A channel that the sample never woke must still have room.
+    reach = np.maximum(reach, max(np.median(reach), 1e-6))
+    strength = np.maximum(np.abs(weight).max(axis=1), 1e-6)
+    smoothing = strength ** (1 - _SMOOTHING) / reach**_SMOOTHING
+    low = min((inputs.min(axis=0) * smoothing).min(), 0)
+    high = (reach * smoothing).max()
+    input_scales = smoothing * 255 / (high - low)
+
+    smoothed = weight / input_scales[:, None]
+    output_scales = np.maximum(np.abs(smoothed).max(axis=0), 1e-20) / 127
+    rounded = np.rint(smoothed / output_scales)
+    # Rounding shifts each output's mean, and the bias can take that back.
+    drift = (inputs.mean(axis=0) * input_scales) @ (rounded * output_scales - smoothed)
+    return Int8Dense(
+        input_scales=input_scales.astype(np.float32),
+        zero_point=round(float(-low * 255 / (high - low))),
+        weight=rounded.astype(np.int8),
+        output_scales=output_scales.astype(np.float32),
+        bias=(bias - drift).astype(np.float32),
+    )
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """value = (code - middle) * its block's scale"""
+
+    codes: NDArray[np.uint8]
+    """Of shape (words, blocks, block size)."""
+    scales: NDArray[np.float16]
+    bits: int
+
+    @property
+    def middle(self) -> float:
+        return ((1 << self.bits) - 1) / 2
+
+
+def quantise_embeddings(table: Floats, bits: int) -> Embeddings:
+    blocks = table.reshape(len(table), -1, math.gcd(_BLOCK, table.shape[1]))
+    top = (1 << bits) - 1
+    scales = (np.abs(blocks).max(axis=2, keepdims=True) / (top / 2)).astype(np.float16)
+    codes = blocks / np.where(scales > 0, scales, 1) + top / 2
+    return Embeddings(np.rint(codes, out=codes).clip(0, top).astype(np.uint8), scales, bits)
+
+
+def round_embeddings(table: Floats, bits: int) -> Floats:
+    """Return the table as it will be served. Rounding that again changes nothing."""
+    rounded = quantise_embeddings(table, bits)
+    values: Floats = (rounded.codes.astype(np.float32) - rounded.middle) * rounded.scales
+    return values.reshape(table.shape)

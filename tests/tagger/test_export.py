@@ -1,0 +1,142 @@
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from comity import Tagger
+from comity.errors import ComityError
+from comity.tagger import network
+from comity.tagger.encoder import Encoder, Exit, Head, Layer
+from comity.tagger.export import export_model
+from comity.tagger.quantise import round_embeddings
+from comity.tagger.sessions import open_on_cpu
+
+SIZE = 64
+LABELS = ("rude", "spam")
+
+
+def dense(rng, outputs, inputs):
+    weight = rng.standard_normal((outputs, inputs), np.float32) / inputs**0.5
+    return weight, rng.standard_normal(outputs, np.float32) / 10
+
+
+def norm(rng):
+    scale, bias = rng.standard_normal((2, SIZE), np.float32) / 10
+    return 1 + scale, bias
+
+
+def layer(rng):
+    attention = dense(rng, 3 * SIZE, SIZE), dense(rng, SIZE, SIZE), norm(rng)
+    return Layer(*attention, dense(rng, 2 * SIZE, SIZE), dense(rng, SIZE, 2 * SIZE), norm(rng))
+
+
+@pytest.fixture(scope="module")
+def parts(tokenizer):
+    rng = np.random.default_rng(0)
+    words = rng.standard_normal((tokenizer.get_vocab_size(), SIZE), np.float32)
+    positions = rng.standard_normal((64, SIZE), np.float32) / 4
+    encoder = Encoder(words, positions, norm(rng), [layer(rng) for _ in range(3)], 4, 1e-12)
+    exits = [
+        Exit(0, Head([dense(rng, 16, SIZE), dense(rng, 2, 16)]), below=0.5),
+        Exit(2, Head([dense(rng, 2, SIZE)]), below=0.55),
+    ]
+    return {
+        "name": "random",
+        "encoder": encoder,
+        "head": Head([dense(rng, 2, SIZE)]),
+        "exits": exits,
+        "tokenizer": tokenizer,
+        "labels": LABELS,
+        "window_tokens": 48,
+        "embedding_bits": 4,
+    }
+
+
+@pytest.fixture(scope="module")
+def folder(parts, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exported")
+    export_model(folder, **parts)
+    return folder
+
+
+def scores(folder, texts, **options):
+    tagger = Tagger(folder, **{"device": "cpu", "cache": 0} | options)
+    return tagger.score(tagger.prepare(texts)).values
+
+
+def test_a_score_does_not_depend_on_its_batch(folder, texts):
+    tagger = Tagger(folder, device="cpu", threads=1, cache=0)
+    alone = {text: tagger.score(tagger.prepare([text])).values[0] for text in texts}
+    for seed in range(3):
+        batch = random.Random(seed).sample(texts, 50 * (seed + 1))
+        together = scores(folder, batch, threads=seed + 1)
+        assert np.abs(together - [alone[text] for text in batch]).max() < 1e-5
+
+
+def test_each_window_stops_at_the_first_exit_that_clears_it(parts, folder, texts, tmp_path):
+    expected = scores(folder, texts, floor=0)
+    for exit in reversed(parts["exits"]):
+        export_model(tmp_path, **parts | {"exits": [replace(exit, below=1)]})
+        early = scores(tmp_path, texts)
+        cleared = early.max(axis=1) < exit.below
+        assert 0 < cleared.sum() < len(texts)
+        expected[cleared] = early[cleared]
+    assert scores(folder, texts) == pytest.approx(expected, abs=1e-5)
+    assert len(list(tmp_path.glob("cpu-*.onnx"))) == 2
+
+
+def test_no_window_leaves_early_at_or_over_the_floor(folder, texts):
+    full, floored = scores(folder, texts, floor=0), scores(folder, texts, floor=0.49)
+    left_early = np.abs(full - floored).max(axis=1) > 1e-5
+    assert left_early.any()
+    assert floored[left_early].max() < 0.49
+
+
+def test_exits_do_not_change_the_full_model(parts, folder, texts, tmp_path):
+    export_model(tmp_path, **parts | {"exits": []})
+    assert scores(folder, texts, floor=0) == pytest.approx(scores(tmp_path, texts), abs=1e-5)
+
+
+def test_the_fp16_graph_agrees_with_int8_on_the_cpu_provider(folder, texts, monkeypatch):
+    int8 = scores(folder, texts, floor=0)
+    monkeypatch.setattr(network, "open_on_cuda", open_on_cpu)
+    fp16 = scores(folder, texts, device="cuda")
+    assert int8.std() > 0.05
+    assert 0 < np.abs(fp16 - int8).max() < 0.02
+
+
+def test_four_bits_serve_exactly_the_rounded_embeddings(parts, texts, tmp_path):
+    encoder, (first, _) = parts["encoder"], parts["exits"]
+    rounded = round_embeddings(encoder.words, bits=4)
+    assert np.array_equal(round_embeddings(rounded, bits=4), rounded)
+    assert np.std(rounded - encoder.words) < 0.1
+
+    head = Head([(np.eye(2, SIZE, SIZE // 2 - 1, np.float32), np.zeros(2, np.float32))])
+    export_model(tmp_path, **parts | {"exits": [replace(first, head=head, below=1)]})
+    ids = parts["tokenizer"].encode(texts[9]).ids
+    summed = rounded[ids] + encoder.positions[: len(ids)]
+    standard = (summed - summed.mean(axis=1, keepdims=True)) / summed.std(axis=1, keepdims=True)
+    logits = head.layers[0][0] @ (standard * encoder.norm[0] + encoder.norm[1]).mean(axis=0)
+    assert scores(tmp_path, [texts[9]])[0] == pytest.approx(1 / (1 + np.exp(-logits)), abs=1e-5)
+
+
+def test_softmax_scores_add_up_to_one(parts, texts, tmp_path):
+    export_model(tmp_path, **parts | {"exits": [], "activation": "softmax"})
+    assert scores(tmp_path, texts).sum(axis=1) == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"labels": ["one"]}, "2 outputs but 1 labels"),
+        ({"window_tokens": 65}, "at most 64 tokens"),
+        ({"activation": "softmax"}, "need sigmoid"),
+        ({"thresholds": {"other": 0.5}}, "each with a threshold"),
+    ],
+)
+def test_a_failed_export_says_why_and_leaves_the_old_model(parts, folder, changes, cause):
+    version = Tagger(folder).version
+    with pytest.raises(ComityError, match=cause):
+        export_model(folder, **parts | changes)
+    assert Tagger(folder).version == version
