@@ -1,0 +1,3 @@
+worker: comity worker
+api: comity api --port $PORT
+console: comity console --port $PORT
