@@ -90,7 +90,7 @@ def _read_date(value: str, field: str) -> datetime:
             raise  # dateutil would take the month for a day.
     # A date as spreadsheets spell it is certain only if opposite assumptions give the same one.
     one, other = (
-        dates.parse(value, default, dayfirst=day_first, tzinfos=_known_offset)
+        dates.parse(value, default=default, dayfirst=day_first, tzinfos=_known_offset)
         for default, day_first in (
             (datetime(2000, 1, 1), False),
             (datetime(2004, 3, 3), not year_first),
