@@ -1,0 +1,1 @@
+"""The Faust worker. No other package imports Faust."""

@@ -1,0 +1,93 @@
+"""The main path, from a record to an offset that may be committed."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from comity.judge import Judge
+from comity.kafka.outbox import Outbox, Outgoing
+from comity.records import BadRecord, DeadLetter, Decision, MessageParser, encode, parse_verdict
+from comity.records.dead_letter import Record
+from comity.settings import Settings
+from comity.tagger.tagger import Tagger
+from comity.worker.lease import Chunk
+
+log = logging.getLogger(__name__)
+
+ParsedT = TypeVar("ParsedT")
+
+
+class Pipeline:
+    """Several chunks are under way at once, each in a different stage.
+
+    Every stage is one thread or one lock, and so first in, first out: no chunk overtakes another.
+    """
+
+    def __init__(self, settings: Settings, tagger: Tagger, judge: Judge, outbox: Outbox) -> None:
+        self.tombstones = 0
+        self._parser = MessageParser(settings.fields)
+        self._tagger, self._judge, self._outbox = tagger, judge, outbox
+        self._routes, self._dead_letters = settings.topics.by_route(), settings.topics.dead_letter
+        self._tokenising = ThreadPoolExecutor(1, "tokenise")
+        self._scoring = ThreadPoolExecutor(1, "score")
+        self._deciding = asyncio.Lock()
+        self._confirming = asyncio.Lock()
+
+    async def moderate(self, chunk: Chunk) -> None:
+        in_thread = asyncio.get_running_loop().run_in_executor
+        messages, _, outgoing = self._parse(chunk.records, self._parser.parse)
+        texts = [message.text for message in messages]
+        prepared = await in_thread(self._tokenising, self._tagger.prepare, texts)
+        scores = await in_thread(self._scoring, self._tagger.score, prepared)
+        async with self._deciding:
+            decisions = await self._judge.decide(messages, scores)
+            outgoing += self._address(decisions)
+            delivery = await self._outbox.send(outgoing)
+        await self._finish(chunk, delivery)
+
+    async def review(self, chunk: Chunk) -> None:
+        verdicts, records, outgoing = self._parse(chunk.records, parse_verdict)
+        async with self._deciding:
+            for record, result in zip(records, await self._judge.review(verdicts), strict=True):
+                if isinstance(result, BadRecord):
+                    outgoing.append(self._dead_letter(record, result))
+                elif result:
+                    outgoing += self._address([result])
+            delivery = await self._outbox.send(outgoing)
+        await self._finish(chunk, delivery)
+
+    async def _finish(self, chunk: Chunk, delivery: asyncio.Future[None]) -> None:
+        try:
+            async with self._confirming:
+                await delivery
+                chunk.lease.finish(chunk)
+        finally:
+            delivery.cancel()
+
+    def _parse(
+        self, records: Iterable[Record], parse: Callable[[bytes, float], ParsedT]
+    ) -> tuple[list[ParsedT], list[Record], list[Outgoing]]:
+        """What was read, the records that it came from, and dead letters for the others."""
+        parsed, sources, dead_letters = [], [], []
+        now = time.time()
+        for record in records:
+            if record.value is None:
+                self.tombstones += 1
+                continue
+            timestamp = record.timestamp / 1000
+            try:
+                parsed.append(parse(record.value, timestamp if 0 < timestamp < now else now))
+                sources.append(record)
+            except BadRecord as cause:
+                dead_letters.append(self._dead_letter(record, cause))
+        return parsed, sources, dead_letters
+
+    def _address(self, decisions: Iterable[Decision]) -> list[Outgoing]:
+        routes = self._routes
+        return [(routes[one.route], one.sender_id.encode(), encode(one)) for one in decisions]
+
+    def _dead_letter(self, record: Record, cause: BadRecord) -> Outgoing:
+        return self._dead_letters, None, encode(DeadLetter.of(record, str(cause)))

@@ -1,0 +1,84 @@
+"""The worker's process: checks at start-up, housekeeping, and the way out."""
+
+import asyncio
+import logging
+import signal
+import time
+from contextlib import suppress
+from typing import Any
+
+from aiokafka.errors import KafkaError
+
+from comity.errors import ComityError
+from comity.judge import Judge, load_tagger
+from comity.kafka import require_topics
+from comity.kafka.outbox import Outbox
+from comity.ledger.connection import connect_redis
+from comity.ledger.redis import RedisLedger
+from comity.policy import load_policy
+from comity.settings import Settings
+from comity.worker.pipeline import Pipeline
+from comity.worker.worker import Worker
+
+log = logging.getLogger(__name__)
+
+_LEAVE_SECONDS = 5
+
+
+async def run_worker(settings: Settings) -> None:
+    """Returns after SIGTERM or SIGINT, and raises after a failure."""
+    policy = load_policy(settings.policy)
+    await require_topics(settings, settings.topics)
+    async with (
+        connect_redis(settings, patient=True) as redis,
+        Outbox(settings, patience=float("inf")) as outbox,
+    ):
+        tagger = load_tagger(settings, policy)
+        log.info("model %s on %s, policy %s", tagger.version, tagger.device, policy.version)
+        ledger = RedisLedger(redis, settings, policy)
+        judge = Judge(tagger, policy, ledger, context_messages=settings.context_messages)
+        worker = Worker(settings, Pipeline(settings, tagger, judge, outbox))
+
+        told_to_stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
+        duties: list[asyncio.Future[Any]] = [
+            asyncio.create_task(duty)
+            for duty in (told_to_stop.wait(), _serve(worker), _keep_house(judge))
+        ]
+        ended, _ = await asyncio.wait([*duties, worker.failure], return_when="FIRST_COMPLETED")
+        for duty in duties:
+            duty.cancel()
+        with suppress(TimeoutError):  # The broker may be down.
+            await asyncio.wait_for(worker.stop(), settings.drain_seconds + _LEAVE_SECONDS)
+        for outcome in ended:
+            outcome.result()
+        if worker.failure.done():
+            raise worker.failure.result()
+
+
+async def _serve(worker: Worker) -> None:
+    try:
+        await worker.app.start()
+        while not worker.app.should_stop:
+            await asyncio.sleep(1)
+            await worker.app.raise_group_errors()
+    except KafkaError as error:
+        raise ComityError(f"Kafka refused the consumer: {error}") from None
+    raise worker.app.crash_reason or ComityError("Faust stopped by itself")
+
+
+async def _keep_house(judge: Judge) -> None:
+    """Other replicas' brakes need this one's traffic, even when all of it is harmless."""
+
+    async def share_traffic() -> None:
+        while True:
+            await asyncio.sleep(1)
+            await judge.traffic.share(time.time())
+
+    async def forget_conversations() -> None:
+        while True:
+            await asyncio.sleep(10)
+            judge.conversations.forget_old(time.time())
+
+    await asyncio.gather(share_traffic(), forget_conversations())
