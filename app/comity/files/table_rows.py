@@ -3,8 +3,10 @@
 import csv
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from comity.files.row import Line, Row, UnreadableError
@@ -18,6 +20,12 @@ class Header:
     delimiter: str
     names: list[str]
     required: Sequence[str]
+    padded: bool
+
+    def reader(self, texts: Iterable[str], *, strict: bool = False) -> Iterator[list[str]]:
+        return csv.reader(
+            texts, delimiter=self.delimiter, skipinitialspace=self.padded, strict=strict
+        )
 
 
 def find_header(
@@ -31,14 +39,14 @@ def find_header(
             cells = next(csv.reader([line.text], delimiter=delimiter, skipinitialspace=True), [])
             names = [known.get(_letters(cell)) or _snake_case(cell) for cell in cells]
             if any(names) and set(required) <= set(names):
-                return Header(line.number, delimiter, names, required)
+                return Header(line.number, delimiter, names, required, f"{delimiter} " in line.text)
     return None
 
 
 def fits_table(head: Sequence[Line], header: Header) -> bool:
     """Whether a file that does not say it is a table has a row of the header's width."""
     below = (line.text for line in head if line.number > header.line and line.text.strip())
-    first = next(csv.reader(below, delimiter=header.delimiter), header.names)
+    first = next(header.reader(below), header.names)
     return len(first) == len(header.names) > 1
 
 
@@ -46,32 +54,40 @@ def read_table(lines: Iterable[Line], header: Header) -> Iterator[Row]:
     for name in header.required:
         if header.names.count(name) > 1:
             raise UnreadableError(f"line {header.line} names the column '{name}' twice")
+    below = (line for line in lines if line.number > header.line)
+    again: list[Line] = []
+    while written := (yield from _read_until_misquoted(chain(again, below), header)):
+        # A stray quotation mark ran on over these lines, so each is read alone. The last one may
+        # itself open a cell of several lines.
+        again = [written.pop()] if len(written) > 1 else []
+        for line in written:
+            if (yield from _read_until_misquoted([line], header)):
+                yield from _misquoted(line, header)
+
+
+def _read_until_misquoted(
+    lines: Iterable[Line], header: Header
+) -> Generator[Row, None, list[Line]]:
+    """Returns the lines of the first row whose quoting is broken, or none."""
     written: list[Line] = []
 
     def texts() -> Iterator[str]:
         for line in lines:
-            if line.number > header.line:
-                written.append(line)
-                yield line.text
+            written.append(line)
+            yield line.text
 
-    # Strict, or one stray quotation mark would swallow the messages after it.
-    reader = csv.reader(texts(), delimiter=header.delimiter, strict=True)
-    while True:
-        written.clear()
-        try:
-            yield from _rows(next(reader), written, header)
-        except StopIteration:
-            return
-        except csv.Error:
-            yield from _misquoted(written, header)
+    with suppress(csv.Error):
+        for cells in header.reader(texts(), strict=True):
+            yield from _rows(cells, written, header)
+            written.clear()
+    return written
 
 
-def _misquoted(written: Sequence[Line], header: Header) -> Iterator[Row]:
+def _misquoted(line: Line, header: Header) -> Iterator[Row]:
     if header.delimiter == "\t":  # Most TSV has no quoting, so the mark is part of the text.
-        for line in written:
-            yield from _rows(line.text.rstrip("\r\n").split("\t"), [line], header)
+        yield from _rows(line.text.rstrip("\r\n").split("\t"), [line], header)
     else:
-        yield _refuse(written, "has a quotation mark that is not closed or not doubled")
+        yield _refuse([line], "has a quotation mark that is not closed or not doubled")
 
 
 def _rows(cells: list[str], written: Sequence[Line], header: Header) -> Iterator[Row]:

@@ -29,6 +29,9 @@ _JAVA_OPTIONS = (
 
 _SMALL_AND_QUICK = {
     "auto.create.topics.enable": "false",
+    # After a crash, a broker cannot register again until its old session has lapsed.
+    "broker.session.timeout.ms": 4000,
+    "broker.heartbeat.interval.ms": 500,
     "group.initial.rebalance.delay.ms": 0,
     "group.min.session.timeout.ms": 1000,
     "offsets.topic.num.partitions": 1,

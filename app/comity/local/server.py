@@ -17,7 +17,7 @@ HOST = "127.0.0.1"
 # Below the ports that systems give to outgoing connections, which could take one mid-restart.
 _PORTS = range(10_000, 32_768)
 _START_SECONDS = 180
-_STOP_SECONDS = 20
+_STOP_SECONDS = 10  # The last broker of a cluster would wait minutes for its lost quorum.
 _handed_out: set[int] = set()
 
 
