@@ -10,7 +10,7 @@ from comity.tagger.encoder import Dense, Floats
 
 _BLOCK = 32
 # How much of each input channel's range moves into the weights (SmoothQuant's alpha).
-_SMOOTHING = 0.5
+_SMOOTHING = 0.75
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ def quantise_dense(dense: Dense, inputs: Floats) -> Int8Dense:
     weight, bias = dense[0].T, dense[1]
     # A few of BERT's channels are a hundred times larger than the rest, and would take the range.
     reach = np.abs(inputs).max(axis=0)
-    # A channel that the sample never woke must still have room.
-    reach = np.maximum(reach, max(np.median(reach), 1e-6))
-    strength = np.maximum(np.abs(weight).max(axis=1), 1e-6)
+    # A channel that the sample barely woke must still have room.
+    reach = np.maximum(reach, max(2 * np.median(reach), 1e-6))
+    strength = np.maximum(np.linalg.norm(weight, axis=1), 1e-6)
     smoothing = strength ** (1 - _SMOOTHING) / reach**_SMOOTHING
     low = min((inputs.min(axis=0) * smoothing).min(), 0)
     high = (reach * smoothing).max()
