@@ -52,7 +52,7 @@ def test_every_spelling_gives_the_same_rows(save, name):
 
 
 def test_plain_lines_are_texts_whatever_they_hold(save):
-    lines = ["[12:01] hi", "call me, text", "or not", '{"a": 1}', "one\u2028line"]
+    lines = ["[12:01] hi\0", "call me, text", "or not", '{"a": 1}', "one\u2028line"]
     rows = list(read_rows(save("chat.txt", "\r\n\r\n".join(lines))))
     assert [(row.line, row.fields["text"]) for row in rows] == [
         (2 * n + 1, line) for n, line in enumerate(lines)

@@ -87,7 +87,7 @@ class Results:
             table.add_row(*map(Text, row))
         with console.capture() as capture:
             console.print(table)
-        return capture.get()
+        return capture.get().encode(console.encoding, "replace").decode(console.encoding)
 
 
 def field(name: str) -> Callable[[Record], object]:

@@ -66,7 +66,7 @@ def _parse(
     first = next((line for line in lines if line.text.strip()), None)
     if first is None:
         return iter(())
-    if "\0" in first.text:
+    if "\0" in first.text[:4]:  # UTF-16, in which even the first line's ending is misread.
         raise UnreadableError(f"line {first.number} {NOT_UTF8}")
     lines = chain([first], lines)
     if json_rows.OPENS_DOCUMENT.match(first.text):

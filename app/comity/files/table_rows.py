@@ -39,6 +39,9 @@ def find_header(
             cells = next(csv.reader([line.text], delimiter=delimiter, skipinitialspace=True), [])
             names = [known.get(_letters(cell)) or _snake_case(cell) for cell in cells]
             if any(names) and set(required) <= set(names):
+                for name in known.values():
+                    if names.count(name) > 1:
+                        raise UnreadableError(f"line {line.number} names the column '{name}' twice")
                 return Header(line.number, delimiter, names, required, f"{delimiter} " in line.text)
     return None
 
@@ -51,9 +54,6 @@ def fits_table(head: Sequence[Line], header: Header) -> bool:
 
 
 def read_table(lines: Iterable[Line], header: Header) -> Iterator[Row]:
-    for name in header.required:
-        if header.names.count(name) > 1:
-            raise UnreadableError(f"line {header.line} names the column '{name}' twice")
     below = (line for line in lines if line.number > header.line)
     again: list[Line] = []
     while written := (yield from _read_until_misquoted(chain(again, below), header)):
