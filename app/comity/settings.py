@@ -100,6 +100,10 @@ class Settings(BaseSettings):
     """How long the worker may spend finishing its batches, on a rebalance or SIGTERM."""
     health_port: Annotated[int, Field(ge=1, le=65535)] | None = None
     """The port for probes and metrics. None is opened by default."""
+    health_host: str = "127.0.0.1"
+    """The address for probes and metrics. `0.0.0.0` or `::` opens them to the network."""
+    stall_seconds: Annotated[float, Field(ge=1)] = 300
+    """How long a worker may make no progress, outages aside, before its liveness probe fails."""
 
     @field_validator("kafka")
     @classmethod
