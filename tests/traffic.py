@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -54,11 +55,11 @@ async def lag(settings):
         return sum([end - (await consumer.committed(p) or 0) for p, end in ends.items()])
 
 
-async def eventually(check, seconds=120):
+async def eventually(check, seconds=120, pause=0.2):
     deadline = time.monotonic() + seconds
     while not (result := await check()):
         assert time.monotonic() < deadline, "it did not happen"
-        await asyncio.sleep(0.2)
+        await asyncio.sleep(pause)
     return result
 
 
@@ -84,6 +85,12 @@ class WorkerProcess(subprocess.Popen):
     @property
     def log(self):
         return os.pread(self._log.fileno(), 10_000_000, 0).decode()
+
+    @property
+    def partitions(self):
+        """How many it was last given, or None before it has joined."""
+        counts = re.findall(r"ready, with (\d+) partitions", self.log)
+        return int(counts[-1]) if counts else None
 
 
 @contextmanager

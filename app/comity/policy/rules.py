@@ -146,7 +146,7 @@ class Policy(_Section):
 
     @cached_property
     def version(self) -> str:
-        content = self.model_dump_json(exclude_defaults=True).encode()
+        content = self.model_dump_json(exclude_unset=True).encode()
         return f"{self.name}-{blake2b(content, digest_size=4).hexdigest()}"
 
     @cached_property
