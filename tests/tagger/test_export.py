@@ -6,11 +6,10 @@ import pytest
 
 from comity import Tagger
 from comity.errors import ComityError
-from comity.tagger import network
+from comity.tagger import network, sessions
 from comity.tagger.encoder import Encoder, Exit, Head, Layer
 from comity.tagger.export import export_model
 from comity.tagger.quantise import round_embeddings
-from comity.tagger.sessions import open_on_cpu
 
 SIZE = 64
 LABELS = ("rude", "spam")
@@ -100,10 +99,16 @@ def test_exits_do_not_change_the_full_model(parts, folder, texts, tmp_path):
 
 def test_the_fp16_graph_agrees_with_int8_on_the_cpu_provider(folder, texts, monkeypatch):
     int8 = scores(folder, texts, floor=0)
-    monkeypatch.setattr(network, "open_on_cuda", open_on_cpu)
+    monkeypatch.setattr(network, "open_on_cuda", sessions.open_on_cpu)
     fp16 = scores(folder, texts, device="cuda")
     assert int8.std() > 0.05
     assert 0 < np.abs(fp16 - int8).max() < 0.02
+
+
+def test_the_unsigned_weights_of_older_processors_give_the_same_scores(folder, texts, monkeypatch):
+    usual = scores(folder, texts)
+    monkeypatch.setattr(sessions, "signed_weights_saturate", lambda: True)
+    assert scores(folder, texts) == pytest.approx(usual, abs=1e-5)
 
 
 def test_four_bits_serve_exactly_the_rounded_embeddings(parts, texts, tmp_path):

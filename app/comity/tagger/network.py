@@ -28,7 +28,7 @@ class _Budget:
     """Padded tokens whose survivors are regrouped between stages."""
 
 
-_BUDGETS = {"cpu": _Budget(run=512, batch=8_192), "cuda": _Budget(run=65_536, batch=65_536)}
+_BUDGETS = {"cpu": _Budget(run=1_024, batch=8_192), "cuda": _Budget(run=65_536, batch=65_536)}
 
 
 class _Stage:
@@ -43,7 +43,7 @@ class _Stage:
 
         `state` is padded token ids for the first stage, and unpadded hidden states after it.
         """
-        results = []
+        results: list[list[Floats]] = []
         done = 0
         for rows in split_evenly(len(mask), mask.shape[1], budget):
             feed = {"attention_mask": mask[rows]}
@@ -55,6 +55,8 @@ class _Stage:
             if "token_type_ids" in self._inputs:
                 feed["token_type_ids"] = np.zeros_like(mask[rows])
             results.append(self._session.run(self._outputs, feed))
+        if len(results) == 1:
+            return results[0]
         return [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
 

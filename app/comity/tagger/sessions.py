@@ -2,14 +2,22 @@
 
 import ctypes
 import sys
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import onnxruntime as ort
 
 from comity.errors import ComityError
 
 _CUDA = "CUDAExecutionProvider"
+_CPU = "CPUExecutionProvider"
 _ONLY_FATAL = 4
+# The graph y = MatMulInteger(a: uint8, b: int8), ready made because onnx is slow to import.
+_PROBE = bytes.fromhex(
+    "080a3a420a180a01610a0162120179220d4d61744d756c496e7465676572120570726f62655a090a"
+    "016112040a0208025a090a016212040a02080362090a017912040a02080642040a001014"
+)
 
 
 class NoCudaError(ComityError):
@@ -17,12 +25,13 @@ class NoCudaError(ComityError):
         super().__init__(f"cannot use cuda: {cause}")
 
 
-def open_on_cpu(graph: Path | bytes) -> ort.InferenceSession:
+def open_on_cpu(graph: Path) -> ort.InferenceSession:
     options = _options()
-    # Without VNNI, x86 saturates on signed weights. This makes them unsigned there, and only there.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if signed_weights_saturate():
+        # This makes the weights unsigned. It would halve the speed of a CPU with VNNI too.
+        options.add_session_config_entry("session.x64quantprecision", "1")
     # The fused kernel is slower on a CPU than Add and LayerNormalization.
-    return _open(graph, options, "CPUExecutionProvider", disabled=["SkipLayerNormFusion"])
+    return _open(graph, options, _CPU, disabled=["SkipLayerNormFusion"])
 
 
 def open_on_cuda(graph: Path) -> ort.InferenceSession:
@@ -41,6 +50,14 @@ def open_on_cuda(graph: Path) -> ort.InferenceSession:
     if _CUDA not in session.get_providers():
         raise NoCudaError("its libraries did not load; install comity[cuda]")
     return session
+
+
+@cache
+def signed_weights_saturate() -> bool:
+    """On x86 without VNNI, a sum of two int8 products is clipped to 16 bits."""
+    inputs, weights = np.full((16, 64), 255, np.uint8), np.full((64, 16), 127, np.int8)
+    (sums,) = _open(_PROBE, _options(), _CPU, disabled=[]).run(None, {"a": inputs, "b": weights})
+    return bool((sums != 64 * 255 * 127).any())
 
 
 def _options() -> ort.SessionOptions:
