@@ -105,6 +105,28 @@ class Settings(BaseSettings):
     stall_seconds: Annotated[float, Field(ge=1)] = 300
     """How long a worker may make no progress, outages aside, before its liveness probe fails."""
 
+    api_host: str = "127.0.0.1"
+    """The address for `comity api`. Any but loopback needs `COMITY_API_KEYS`."""
+    api_port: Annotated[int, Field(ge=0, le=65535)] = 8400
+    """The port for `comity api`. 0 takes a free one."""
+    api_keys: SecretStr | None = None
+    """The keys that the API accepts, with commas between them. Each has 16 characters or more."""
+    api_max_texts: Annotated[int, Field(ge=1)] = 2048
+    """How many texts may wait for the model in each of the API's lanes, before it answers 429."""
+    api_max_characters: Annotated[int, Field(ge=1)] = 200_000
+    """The same limit, in characters."""
+    api_reports_per_hour: Annotated[int, Field(ge=1)] = 10
+    """How many reports one recipient may make in any hour, over all replicas."""
+
+    console_tokens: SecretStr | None = None
+    """Who may sign in to the console, as `name:token,...`. A token has 16 characters or more."""
+    console_proxy_header: Annotated[str, Field(pattern=r"^[A-Za-z0-9-]+$")] | None = None
+    """The header in which a single-sign-on proxy names the moderator."""
+    console_proxy_secret: Annotated[SecretStr, Field(min_length=16)] | None = None
+    """What that proxy sends in `X-Comity-Proxy-Secret`, to prove that it is the proxy."""
+    console_claim_seconds: Annotated[float, Field(gt=0, le=86_400)] = 600
+    """How long a case stays with the moderator who took it."""
+
     @field_validator("kafka")
     @classmethod
     def _check_brokers(cls, value: str | None) -> str | None:
@@ -200,3 +222,24 @@ def load_settings() -> Settings:
         cause = fault["msg"].removeprefix("Value error, ")
         name = f"{PREFIX}{str(fault['loc'][0]).upper()}: " if fault["loc"] else ""
         raise ComityError(name + cause) from None
+
+
+def reference() -> str:
+    """The page docs/settings.md."""
+    lines = [
+        "# Settings",
+        "",
+        "Every command reads these environment variables. An empty one counts as unset.",
+        "",
+        "| Variable | Default | |",
+        "|---|---|---|",
+    ]
+    for name, field in Settings.model_fields.items():
+        default = "" if field.default in (None, {}, [], ()) else f"`{_spell(field.default)}`"
+        description = " ".join((field.description or "").split())
+        lines.append(f"| `{PREFIX}{name.upper()}` | {default} | {description} |")
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    print(reference(), end="")
