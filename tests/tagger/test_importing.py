@@ -52,7 +52,7 @@ def save_classifier(folder, tokenizer, model_type, head="AutoModelForSequenceCla
 @pytest.mark.parametrize("model_type", ["bert", "xlm-roberta"])
 def test_an_imported_checkpoint_scores_as_pytorch_does(model_type, tokenizer, texts, tmp_path):
     in_pytorch = save_classifier(tmp_path / "source", tokenizer, model_type)
-    import_model(str(tmp_path / "source"), tmp_path / "model", window_tokens=64)
+    import_model(str(tmp_path / "source"), tmp_path / "model")
     tagger = Tagger(tmp_path / "model", device="cpu")
     expected = np.array([in_pytorch(text).numpy() for text in texts])
     error = np.abs(tagger.score(tagger.prepare(texts)).values - expected)
@@ -63,20 +63,28 @@ def test_an_imported_checkpoint_scores_as_pytorch_does(model_type, tokenizer, te
 def test_an_encoder_with_no_classifier_is_refused(tokenizer, tmp_path):
     save_classifier(tmp_path / "source", tokenizer, "bert", head="AutoModel")
     with pytest.raises(ComityError, match="no classifier"):
-        import_model(str(tmp_path / "source"), tmp_path / "model", window_tokens=64)
+        import_model(str(tmp_path / "source"), tmp_path / "model")
 
 
 @pytest.mark.parametrize("within", ["", "onnx/model.onnx"])
 def test_a_ready_onnx_export_is_imported(export, within, tmp_path):
-    manifest = import_model(str(export / within), tmp_path / "model", window_tokens=32)
+    manifest = import_model(str(export / within), tmp_path / "model")
     assert manifest.name == "keywords"
     assert Tagger(tmp_path / "model").tag([THREAT])[0].labels == ("toxic", "threat")
+
+
+def test_a_text_is_read_whole_if_it_fits_and_otherwise_cut_small(export, tmp_path):
+    import_model(str(export), tmp_path / "model")
+    fits, longer = ("so " * count + THREAT for count in (509, 510))
+    whole, cut = Tagger(tmp_path / "model").tag([fits, longer])
+    assert whole.span == (0, len(fits))
+    assert len(longer[slice(*cut.span)].split()) <= 30
 
 
 def test_a_plain_vocabulary_serves_as_the_tokenizer(export, tmp_path):
     (export / "tokenizer.json").unlink()
     (export / "vocab.txt").write_text(f"[PAD]\n[UNK]\n[CLS]\n[SEP]\n{THREAT}\n")
-    import_model(str(export), tmp_path / "model", window_tokens=32)
+    import_model(str(export), tmp_path / "model")
     assert Tagger(tmp_path / "model").tag([THREAT.upper()])[0].labels == ("toxic", "threat")
 
 
@@ -85,7 +93,7 @@ def test_a_dynamically_quantised_export_is_refused(export, tmp_path):
     model.graph.node.append(onnx.helper.make_node("DynamicQuantizeLinear", ["worst"], [*"abc"]))
     onnx.save(model, export / "onnx/model.onnx")
     with pytest.raises(ComityError, match="depend on its batch"):
-        import_model(str(export), tmp_path / "model", window_tokens=32)
+        import_model(str(export), tmp_path / "model")
 
 
 @pytest.mark.parametrize(
@@ -102,4 +110,4 @@ def test_a_dynamically_quantised_export_is_refused(export, tmp_path):
 def test_a_faulty_source_is_named(export, name, content, cause, tmp_path):
     (export / name).write_text(content)
     with pytest.raises(ComityError, match=cause):
-        import_model(str(export), tmp_path / "model", window_tokens=32)
+        import_model(str(export), tmp_path / "model")

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -10,6 +11,7 @@ import pytest
 
 from comity import Tagger
 from comity.errors import ComityError
+from comity.tagger import sessions
 from comity.tagger.tagger import MAX_TEXT_CHARACTERS, ModelError
 from tests.tiny_model import CRASH, DOUBTFUL, INSULT, LABELS, MILD, POISON, THREAT
 
@@ -118,6 +120,16 @@ def test_threads_may_share_a_tagger(tiny_model):
 def test_one_text_is_not_taken_for_a_list_of_letters(tagger):
     with pytest.raises(TypeError, match="list of texts"):
         tagger.tag("hello")
+
+
+def test_cuda_is_refused_when_the_runtime_quietly_gives_a_cpu(tiny_model, monkeypatch, capsys):
+    if Tagger(tiny_model).device == "cuda":
+        pytest.skip("this machine has a GPU")
+    monkeypatch.setattr(sessions, "ctypes", SimpleNamespace(CDLL=str))  # A driver, and no more.
+    with pytest.raises(ComityError, match="cannot use cuda"):
+        Tagger(tiny_model, device="cuda")
+    assert Tagger(tiny_model).device == "cpu"
+    assert capsys.readouterr().out == ""
 
 
 def test_cuda_is_given_or_refused(tiny_model):

@@ -21,7 +21,10 @@ def model_import(
         Literal["sigmoid", "softmax"] | None,
         typer.Option(help="The default follows problem_type in config.json."),
     ] = None,
-    window: Annotated[int, typer.Option(help="The most tokens that are read at once.")] = 64,
+    window: Annotated[
+        int | None,
+        typer.Option(help="The most tokens that are read whole. The default is the model's limit."),
+    ] = None,
     calibration: Annotated[
         Path | None, typer.Option(help="Texts like yours, to fit the int8 scales to.")
     ] = None,

@@ -39,6 +39,8 @@ def tag(
 
     settings = load_settings()
     tagger = Tagger(model or settings.model, device=settings.device, threads=settings.threads)
+    if settings.device == "auto":
+        print(f"Scoring with {tagger.version} on {tagger.device}", file=sys.stderr)
     rows = read_rows(file) if file else (Row(0, {"text": text}) for text in texts or ())
     results = Results(_columns())
     faults: list[str] = []

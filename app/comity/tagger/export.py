@@ -35,6 +35,7 @@ def export_model(
     exits: Sequence[Exit] = (),
     calibration_texts: Sequence[str] = (),
     window_tokens: int = 64,
+    cut_tokens: int | None = None,
     embedding_bits: Literal[4, 8] = 8,
 ) -> Manifest:
     """Write int8 CPU graphs and an fp16 CUDA graph over one file of weights.
@@ -42,8 +43,9 @@ def export_model(
     `head` reads the last layer, and each of `exits` an earlier one. All give one logit for each of
     `labels`, with any calibration folded in. A label with no threshold gets 0.5.
 
-    `tokenizer` adds the model's special tokens, and `window_tokens` counts them. It is given
-    `normalise(text)`, so a model should be trained on that.
+    `tokenizer` adds the model's special tokens. It is given `normalise(text)`, so a model should
+    be trained on that. A text of up to `window_tokens`, special ones included, is read whole, and
+    a longer one in overlapping windows of `cut_tokens`, which by default is the same.
 
     `calibration_texts` are a few hundred raw texts like those to be served. With a built-in
     multilingual sample, they fix the range of each layer's inputs. None of them is stored.
@@ -58,7 +60,7 @@ def export_model(
     if window_tokens > len(encoder.positions):
         raise ComityError(f"this model's window can be at most {len(encoder.positions)} tokens")
 
-    window = window_for(tokenizer, window_tokens)
+    window = window_for(tokenizer, window_tokens, cut_tokens)
     encoder = replace(encoder, positions=encoder.positions[:window_tokens])
     sample = _calibration_windows(tokenizer, window, calibration_texts)
     quantised = calibrate(encoder, sample, embedding_bits)

@@ -59,14 +59,16 @@ def serving_tokenizer(tokenizer: Tokenizer) -> Tokenizer:
     return copy
 
 
-def window_for(tokenizer: Tokenizer, tokens: int) -> Window:
-    if tokens < MIN_WINDOW_TOKENS:
+def window_for(tokenizer: Tokenizer, tokens: int, cut_tokens: int | None = None) -> Window:
+    cut_tokens = min(tokens, cut_tokens or tokens)
+    if cut_tokens < MIN_WINDOW_TOKENS:
         raise ComityError(f"a window needs at least {MIN_WINDOW_TOKENS} tokens")
     sample = tokenizer.encode("a")
     text = [place for place, sequence in enumerate(sample.sequence_ids) if sequence is not None]
     return Window(
         tokens=tokens,
-        overlap=tokens // 4,
+        cut_tokens=cut_tokens,
+        overlap=cut_tokens // 4,
         prefix=sample.ids[: text[0]],
         suffix=sample.ids[text[-1] + 1 :],
         padding=tokenizer.token_to_id("<pad>") or tokenizer.token_to_id("[PAD]") or 0,

@@ -88,7 +88,7 @@ def look_up_words(graph: Graph, words: Embeddings, ids: str) -> str:
     table = words.codes.reshape(count, -1)
     if words.bits == 4:
         high, low = np.split(table, 2, axis=1)
-        table = high << 4 | low
+        table = (high << 4 | low).astype(np.uint8)
     codes = op("Cast", op("Gather", graph.weight("words", table), ids), to=FLOAT)
     if words.bits == 4:
         # By arithmetic, which unlike shifts every provider has.

@@ -9,7 +9,7 @@ import onnx
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
-from tokenizers.implementations import BertWordPieceTokenizer
+from tokenizers.implementations.bert_wordpiece import BertWordPieceTokenizer
 
 from comity.errors import ComityError
 from comity.tagger.encoder import Encoder, Floats, Head, weight_and_bias
@@ -17,6 +17,11 @@ from comity.tagger.export import export_model
 from comity.tagger.folder import drafting, finish, sample_texts, serving_tokenizer, window_for
 from comity.tagger.manifest import WEIGHTS, Activation, Manifest, Stage
 from comity.tagger.source import CHECKPOINT, Source, find_source
+
+# A model keeps its authors' behaviour on any text that it can read whole. A longer text is cut
+# small, because a classifier misses one bad sentence among a dozen friendly ones.
+_LONGEST_WINDOW = 512
+_CUT_TOKENS = 32
 
 _INPUTS = {"input_ids", "attention_mask", "token_type_ids"}
 # These take their scale from the whole batch.
@@ -31,7 +36,7 @@ def import_model(
     name_or_path: str,
     folder: Path,
     *,
-    window_tokens: int,
+    window_tokens: int | None = None,
     activation: Activation | None = None,
     calibration_texts: Sequence[str] = (),
 ) -> Manifest:
@@ -48,21 +53,24 @@ def import_model(
             "several labels, or --activation softmax if it has exactly one"
         )
     if source.weights.name != CHECKPOINT:
-        return _import_onnx(source, folder, tokenizer, labels, activation, window_tokens)
+        limit = min(_LONGEST_WINDOW, config.get("max_position_embeddings", _LONGEST_WINDOW))
+        return _import_onnx(source, folder, tokenizer, labels, activation, window_tokens or limit)
     try:
         state = load_file(source.weights)
     except (SafetensorError, OSError) as error:
         raise ComityError(f"cannot read {source.weights}: {error}") from None
+    encoder = Encoder.from_state(config, state)
     return export_model(
         folder,
         name=source.name,
-        encoder=Encoder.from_state(config, state),
+        encoder=encoder,
         head=_head(state),
         tokenizer=tokenizer,
         labels=labels,
         activation=activation,
         calibration_texts=calibration_texts,
-        window_tokens=window_tokens,
+        window_tokens=window_tokens or min(_LONGEST_WINDOW, len(encoder.positions)),
+        cut_tokens=_CUT_TOKENS,
     )
 
 
@@ -98,7 +106,7 @@ def _import_onnx(
             activation=activation,
             thresholds=None,
             tokenizer=tokenizer,
-            window=window_for(tokenizer, window_tokens),
+            window=window_for(tokenizer, window_tokens, _CUT_TOKENS),
             cpu=[stage],
             cuda=stage,
             texts=sample_texts(),

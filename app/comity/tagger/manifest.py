@@ -22,21 +22,28 @@ class _Part(BaseModel):
 
 
 class Window(_Part):
-    """The most that the model reads at once, and the special tokens around it."""
+    """How much the model reads at once, counting the special tokens around it."""
 
     tokens: int
+    """A text that fits is read whole."""
+    cut_tokens: int | None = None
+    """A longer text is cut into windows of this size, by default `tokens`."""
     overlap: Annotated[int, Field(ge=0)]
     prefix: tuple[int, ...]
     suffix: tuple[int, ...]
     padding: int
 
     @property
-    def text_tokens(self) -> int:
-        return self.tokens - len(self.prefix) - len(self.suffix)
+    def specials(self) -> int:
+        return len(self.prefix) + len(self.suffix)
+
+    @property
+    def text_per_cut(self) -> int:
+        return min(self.cut_tokens or self.tokens, self.tokens) - self.specials
 
     @model_validator(mode="after")
     def _moves_forward(self) -> Self:
-        if self.overlap >= self.text_tokens:
+        if self.overlap >= self.text_per_cut:
             raise ValueError("the overlap must be shorter than the window")
         return self
 

@@ -133,12 +133,13 @@ class Network:
 
 def activate(logits: Floats, activation: Activation) -> Floats:
     """Turn logits into probabilities. An infinite logit, which means an overflow, becomes NaN."""
-    logits = np.where(np.isfinite(logits), logits, np.nan).astype(np.float32, copy=False)
+    logits = np.where(np.isfinite(logits), logits, np.nan)
     if activation == "sigmoid":
-        return 1 / (1 + np.exp(np.minimum(-logits, 80)))
-    powers: Floats = np.exp(logits - logits.max(axis=1, keepdims=True))
-    powers /= powers.sum(axis=1, keepdims=True)
-    return powers
+        scores = 1 / (1 + np.exp(np.minimum(-logits, 80)))
+    else:
+        scores = np.exp(logits - logits.max(axis=1, keepdims=True))
+        scores /= scores.sum(axis=1, keepdims=True)
+    return np.asarray(scores, np.float32)
 
 
 def _open_sessions(

@@ -49,6 +49,8 @@ class Windows:
 
 class Reader:
     def __init__(self, tokenizer: Tokenizer, window: Window) -> None:
+        # Someone who types "[SEP]" has written five characters, not the model's separator.
+        tokenizer.encode_special_tokens = True
         self._tokenizer = tokenizer
         self._window = window
 
@@ -59,13 +61,13 @@ class Reader:
 
     def read(self, texts: Sequence[str]) -> Windows:
         windows = Windows()
-        size = self._window.text_tokens
+        whole, size = self._window.tokens - self._window.specials, self._window.text_per_cut
         for index, ids in enumerate(self._tokenise(texts, windows.too_long)):
             if not ids:
                 continue
             windows.texts.append(index)
             windows.firsts.append(len(windows.tokens))
-            if len(ids) <= size:
+            if len(ids) <= whole:
                 windows.tokens.append(ids)
                 continue
             # Padding is repetitive, and a repeated window need only be scored once.
@@ -79,7 +81,7 @@ class Reader:
     def batch(self, tokens: Sequence[Sequence[int]], budget: int) -> list[Batch]:
         """Lay windows out for the model, between its special tokens."""
         window = self._window
-        specials = window.tokens - window.text_tokens
+        specials = window.specials
         lengths = [len(ids) + specials for ids in tokens]
         batches = []
         for width, indexes in plan_batches(lengths, budget):
@@ -95,8 +97,8 @@ class Reader:
         text = text[:MAX_TEXT_CHARACTERS]
         plain = normalise(text)[:_MAX_PLAIN_CHARACTERS]
         encoding = self._tokenizer.encode(plain, add_special_tokens=False)
-        start, _ = encoding.token_to_chars(extent[0])
-        _, end = encoding.token_to_chars(extent[1] - 1)
+        offsets = encoding.offsets
+        start, end = offsets[extent[0]][0], offsets[extent[1] - 1][1]
         return original_offset(text, start), original_offset(text, end)
 
     def _tokenise(self, texts: Sequence[str], too_long: list[int]) -> Iterator[list[int]]:

@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 
@@ -41,7 +42,8 @@ def open_on_cuda(graph: Path) -> ort.InferenceSession:
         raise NoCudaError("this machine has no NVIDIA driver") from None
     if _CUDA not in ort.get_available_providers():
         raise NoCudaError("the installed ONNX Runtime is built for CPUs only")
-    ort.preload_dlls()
+    with redirect_stdout(sys.stderr):  # It prints what it misses.
+        ort.preload_dlls()
     try:
         session = _open(graph, _options(), _CUDA, disabled=[])
     except ComityError as error:
