@@ -1,0 +1,1 @@
+"""`comity api`: real-time checks over HTTP, on the worker's tagger and policy."""
