@@ -1,0 +1,1 @@
+"""The workshop that makes and measures models. Only this package imports PyTorch."""

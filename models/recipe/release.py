@@ -1,0 +1,110 @@
+"""Calibrates the trained model for chat, sets its exits, and writes the model folder."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import torch
+
+from comity.tagger.manifest import Manifest
+from comity.tagger.quantise import round_embeddings
+from comity.training.calibration import choose_thresholds, weigh
+from comity.training.classifier import Classifier
+from comity.training.examples import Example, Floats
+from comity.training.exits import Trial, choose_limits
+from comity.training.progress import say
+from comity.training.shipping import calibrate, ship
+from models.recipe.corpus import family, is_toxic, known_targets
+from models.recipe.mixture import WINDOW
+
+PREVALENCE = 0.025
+EMBEDDING_BITS = 4
+ROWS_PER_CLASS = 300
+ORDINARY_ROWS = 6_000
+FEWEST_TO_RANK = 40
+# What harmless traffic is taken to be made of, and toxic traffic.
+HARMLESS_MIX = {"benign": 0.87, "written": 0.08, "public": 0.05}
+TOXIC_MIX = {"written": 0.4, "public": 0.6}
+
+
+def release(classifier: Classifier, dev: Sequence[Example], out: Path, work: Path) -> Manifest:
+    """Also leaves the calibrated, unrounded model in `work`, for the report to compare with."""
+    words = classifier.encoder.words.data
+    unrounded = words.clone()
+    words.copy_(torch.tensor(round_embeddings(words.cpu().numpy(), EMBEDDING_BITS)))
+    rows = _sample(dev)
+    texts = [row.text for row in rows]
+    tokens = classifier.encoder.tokenise(texts, WINDOW + 1)
+    # A longer text is read as several windows, and its label does not say which one is meant.
+    whole = [at for at, text in enumerate(tokens) if len(text) <= WINDOW]
+    rows, tokens = [rows[at] for at in whole], [tokens[at] for at in whole]
+
+    targets = known_targets(rows)
+    weights = weigh(targets, _shares(rows), PREVALENCE)
+    scores = calibrate(classifier, classifier.logits(tokens).numpy(), targets, weights)
+    thresholds = choose_thresholds(scores[:, -1], targets, weights)
+    traffic = weights[:, 0] * np.array([len(text) for text in tokens], np.float32)
+    limits = choose_limits(_trial(rows, scores, classifier.depths, traffic, thresholds))
+    say(f"Thresholds {thresholds}, exit limits {limits}")
+    words.copy_(unrounded)
+    torch.save(classifier, work / "calibrated.pt")
+    return ship(
+        classifier,
+        out,
+        name="comity",
+        thresholds=thresholds,
+        texts=texts,
+        window=WINDOW,
+        exit_limits=limits,
+        embedding_bits=EMBEDDING_BITS,
+    )
+
+
+def _kind(row: Example) -> str:
+    return family(row) if family(row) in HARMLESS_MIX else "public"
+
+
+def _sample(dev: Sequence[Example]) -> list[Example]:
+    pools = defaultdict(list)
+    for row in dev:
+        if "toxic" in row.labels and len(row.text) < 5 * WINDOW:
+            pools["benign" if _kind(row) == "benign" else row.source, is_toxic(row)].append(row)
+    sizes = {key: ORDINARY_ROWS if key[0] == "benign" else ROWS_PER_CLASS for key in pools}
+    sample = Random(0).sample
+    return [row for key, pool in pools.items() for row in sample(pool, min(sizes[key], len(pool)))]
+
+
+def _shares(rows: Sequence[Example]) -> Floats:
+    keys = [(_kind(row), is_toxic(row)) for row in rows]
+    counts = Counter(keys)
+    shares = [(TOXIC_MIX if key[1] else HARMLESS_MIX)[key[0]] / counts[key] for key in keys]
+    return np.array(shares, np.float32) * len(rows)
+
+
+def _trial(
+    rows: Sequence[Example],
+    scores: Floats,
+    depths: Sequence[int],
+    traffic: Floats,
+    thresholds: Sequence[float],
+) -> Trial:
+    toxic = np.array([is_toxic(row) for row in rows])
+    english = np.array([row.lang == "en" for row in rows])
+    kinds = np.array([_kind(row) for row in rows])
+    sources = np.where(kinds == "public", [row.source for row in rows], kinds)
+    # A policy queues from well under a label's threshold.
+    flagged = toxic & (scores[:, -1] >= np.array(thresholds) / 2).any(axis=1)
+    groups = [np.flatnonzero(sources == source) for source in np.unique(sources)]
+    return Trial(
+        scores=scores,
+        depths=depths,
+        traffic=traffic,
+        flags=[flagged & english, flagged & ~english, flagged & (kinds == "written")],
+        rankings=[
+            (group, toxic[group])
+            for group in groups
+            if min(toxic[group].sum(), (~toxic[group]).sum()) >= FEWEST_TO_RANK
+        ],
+    )
