@@ -4,16 +4,19 @@ import sys
 
 import typer
 
+from comity.cli.api import api
 from comity.cli.demo import demo
 from comity.cli.local import local
 from comity.cli.model_import import model_import
 from comity.cli.publish import publish
+from comity.cli.redrive import redrive
 from comity.cli.replay import replay
 from comity.cli.tag import tag
 from comity.cli.tail import tail
 from comity.cli.topics import topics
 from comity.cli.user import user
 from comity.cli.worker import worker
+from comity.cli.workshop import adapt, distill, evaluate, probe, self_train, train
 from comity.errors import ComityError
 
 app = typer.Typer(
@@ -26,9 +29,11 @@ app = typer.Typer(
 app.command()(demo)
 app.command()(local)
 app.command()(worker)
+app.command()(api)
 app.command()(topics)
 app.command()(publish)
 app.command()(tail)
+app.command()(redrive)
 app.command()(replay)
 app.add_typer(user, name="user")
 app.command()(tag)
@@ -36,6 +41,12 @@ app.command()(tag)
 model = typer.Typer(help="Make and study models.", no_args_is_help=True)
 app.add_typer(model, name="model")
 model.command("import")(model_import)
+model.command()(train)
+model.command()(adapt)
+model.command()(self_train)
+model.command()(distill)
+model.command()(evaluate)
+model.command()(probe)
 
 
 def main() -> None:

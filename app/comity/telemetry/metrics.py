@@ -120,6 +120,17 @@ class Metric(Enum):
         "s",
         _SECONDS,
     )
+    API_ADVICE = Definition(
+        "comity.api.advice", "counter", "Texts that the API checked, by its advice.", ("advice",)
+    )
+    API_BATCH_SIZE = Definition(
+        "comity.api.batch.size",
+        "histogram",
+        "Texts in one of the API's batches.",
+        ("lane",),
+        "{message}",
+        _SIZES,
+    )
 
     @property
     def in_prometheus(self) -> str:

@@ -23,7 +23,8 @@ from comity.telemetry.metrics import Metric
 
 Value = str | int
 Readings = Mapping[tuple[Value, ...], float]
-"""A gauge's values, by the values of its attributes."""
+"""A metric's values, by the values of its attributes."""
+_Recorder = Callable[[float, Mapping[str, Value]], None]
 
 _FLUSH_SECONDS = 3
 
@@ -43,30 +44,35 @@ class Telemetry:
     ) -> None:
         self.tracing = tracer is not None
         self.tracer = tracer or trace.NoOpTracer()
-        self._meter = meter = meter or metrics.NoOpMeter("comity")
+        self._meter = meter or metrics.NoOpMeter("comity")
         self._registry = registry or CollectorRegistry()
-        self._recorders: dict[Metric, Callable[[float, Mapping[str, Value]], None]] = {}
-        for metric in Metric:
-            name, kind, description, _, unit, buckets = metric.value
-            if kind == "counter":
-                self._recorders[metric] = meter.create_counter(name, unit, description).add
-            elif kind == "histogram":
-                self._recorders[metric] = meter.create_histogram(
-                    name, unit, description, explicit_bucket_boundaries_advisory=buckets
-                ).record
+        self._recorders: dict[Metric, _Recorder] = {}
 
     def record(self, metric: Metric, amount: float, *attributes: Value) -> None:
         """Add to a counter, or put one observation in a histogram."""
+        if metric not in self._recorders:
+            self._recorders[metric] = self._create(metric)
         self._recorders[metric](amount, _named(metric, attributes))
 
     def watch(self, metric: Metric, read: Callable[[], Readings]) -> None:
-        """Report a gauge. `read` is called from another thread, at each collection."""
+        """Report a gauge, or a counter's totals. Another thread calls `read` at each collection."""
 
         def observe(_: metrics.CallbackOptions) -> Iterable[metrics.Observation]:
             return [metrics.Observation(value, _named(metric, of)) for of, value in read().items()]
 
-        name, _, description, _, unit, _ = metric.value
-        self._meter.create_observable_gauge(name, [observe], unit, description)
+        name, kind, description, _, unit, _ = metric.value
+        if kind == "counter":
+            self._meter.create_observable_counter(name, [observe], unit, description)
+        else:
+            self._meter.create_observable_gauge(name, [observe], unit, description)
+
+    def _create(self, metric: Metric) -> _Recorder:
+        name, kind, description, _, unit, buckets = metric.value
+        if kind == "counter":
+            return self._meter.create_counter(name, unit, description).add
+        return self._meter.create_histogram(
+            name, unit, description, explicit_bucket_boundaries_advisory=buckets
+        ).record
 
     def prometheus_text(self) -> bytes:
         return generate_latest(self._registry)

@@ -1,7 +1,6 @@
 """The main path, from a record to an offset that may be committed."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +12,8 @@ from comity.records import BadRecord, DeadLetter, Decision, MessageParser, encod
 from comity.records.dead_letter import Record
 from comity.settings import Settings
 from comity.tagger.tagger import Tagger
+from comity.telemetry.monitor import Batch, Monitor
 from comity.worker.lease import Chunk
-
-log = logging.getLogger(__name__)
 
 ParsedT = TypeVar("ParsedT")
 
@@ -26,11 +24,12 @@ class Pipeline:
     Every stage is one thread or one lock, and so first in, first out: no chunk overtakes another.
     """
 
-    def __init__(self, settings: Settings, tagger: Tagger, judge: Judge, outbox: Outbox) -> None:
-        self.tombstones = 0
+    def __init__(
+        self, settings: Settings, tagger: Tagger, judge: Judge, outbox: Outbox, monitor: Monitor
+    ) -> None:
         self._parser = MessageParser(settings.fields)
-        self._tagger, self._judge, self._outbox = tagger, judge, outbox
-        self._routes, self._dead_letters = settings.topics.by_route(), settings.topics.dead_letter
+        self._tagger, self._judge, self._outbox, self._monitor = tagger, judge, outbox, monitor
+        self._topics, self._routes = settings.topics, settings.topics.by_route()
         self._tokenising = ThreadPoolExecutor(1, "tokenise")
         self._scoring = ThreadPoolExecutor(1, "score")
         self._deciding = asyncio.Lock()
@@ -38,26 +37,36 @@ class Pipeline:
 
     async def moderate(self, chunk: Chunk) -> None:
         in_thread = asyncio.get_running_loop().run_in_executor
-        messages, _, outgoing = self._parse(chunk.records, self._parser.parse)
-        texts = [message.text for message in messages]
-        prepared = await in_thread(self._tokenising, self._tagger.prepare, texts)
-        scores = await in_thread(self._scoring, self._tagger.score, prepared)
-        async with self._deciding:
-            decisions = await self._judge.decide(messages, scores)
-            outgoing += self._address(decisions)
-            delivery = await self._outbox.send(outgoing)
-        await self._finish(chunk, delivery)
+        with self._monitor.batch(self._topics.messages, chunk.records) as batch:
+            messages, _, dead_letters = self._parse(chunk.records, self._parser.parse, batch)
+            texts = [message.text for message in messages]
+            batch.begin("tokenise")
+            prepared = await in_thread(self._tokenising, self._tagger.prepare, texts)
+            batch.begin("score")
+            batch.scores = scores = await in_thread(self._scoring, self._tagger.score, prepared)
+            batch.begin("decide")
+            async with self._deciding:
+                batch.decisions = await self._judge.decide(messages, scores)
+                delivery = await self._send(batch, dead_letters)
+            await self._finish(chunk, delivery)
 
     async def review(self, chunk: Chunk) -> None:
-        verdicts, records, outgoing = self._parse(chunk.records, parse_verdict)
-        async with self._deciding:
-            for record, result in zip(records, await self._judge.review(verdicts), strict=True):
-                if isinstance(result, BadRecord):
-                    outgoing.append(self._dead_letter(record, result))
-                elif result:
-                    outgoing += self._address([result])
-            delivery = await self._outbox.send(outgoing)
-        await self._finish(chunk, delivery)
+        with self._monitor.batch(self._topics.verdicts, chunk.records) as batch:
+            verdicts, records, dead_letters = self._parse(chunk.records, parse_verdict, batch)
+            batch.begin("decide")
+            async with self._deciding:
+                for record, result in zip(records, await self._judge.review(verdicts), strict=True):
+                    if isinstance(result, BadRecord):
+                        dead_letters.append(self._dead_letter(record, result))
+                    elif result:
+                        batch.decisions.append(result)
+                delivery = await self._send(batch, dead_letters)
+            await self._finish(chunk, delivery)
+
+    async def _send(self, batch: Batch, dead_letters: list[Outgoing]) -> asyncio.Future[None]:
+        batch.begin("deliver")
+        batch.dead_letters = len(dead_letters)
+        return await self._outbox.send(dead_letters + self._address(batch.decisions))
 
     async def _finish(self, chunk: Chunk, delivery: asyncio.Future[None]) -> None:
         try:
@@ -68,14 +77,14 @@ class Pipeline:
             delivery.cancel()
 
     def _parse(
-        self, records: Iterable[Record], parse: Callable[[bytes, float], ParsedT]
+        self, records: Iterable[Record], parse: Callable[[bytes, float], ParsedT], batch: Batch
     ) -> tuple[list[ParsedT], list[Record], list[Outgoing]]:
         """What was read, the records that it came from, and dead letters for the others."""
         parsed, sources, dead_letters = [], [], []
         now = time.time()
         for record in records:
             if record.value is None:
-                self.tombstones += 1
+                batch.tombstones += 1
                 continue
             timestamp = record.timestamp / 1000
             try:
@@ -90,4 +99,4 @@ class Pipeline:
         return [(routes[one.route], one.sender_id.encode(), encode(one)) for one in decisions]
 
     def _dead_letter(self, record: Record, cause: BadRecord) -> Outgoing:
-        return self._dead_letters, None, encode(DeadLetter.of(record, str(cause)))
+        return self._topics.dead_letter, None, encode(DeadLetter.of(record, str(cause)))

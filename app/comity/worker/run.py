@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 import time
+from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +18,9 @@ from comity.ledger.connection import connect_redis
 from comity.ledger.redis import RedisLedger
 from comity.policy import load_policy
 from comity.settings import Settings
+from comity.telemetry import Metric, Probes, Telemetry
+from comity.telemetry.monitor import Monitor
+from comity.worker.health import Health
 from comity.worker.pipeline import Pipeline
 from comity.worker.worker import Worker
 
@@ -25,7 +29,7 @@ log = logging.getLogger(__name__)
 _LEAVE_SECONDS = 5
 
 
-async def run_worker(settings: Settings) -> None:
+async def run_worker(settings: Settings, telemetry: Telemetry, probes: Probes) -> None:
     """Returns after SIGTERM or SIGINT, and raises after a failure."""
     policy = load_policy(settings.policy)
     await require_topics(settings, settings.topics)
@@ -33,28 +37,37 @@ async def run_worker(settings: Settings) -> None:
         connect_redis(settings, patient=True) as redis,
         Outbox(settings, patience=float("inf")) as outbox,
     ):
-        tagger = load_tagger(settings, policy)
-        log.info("model %s on %s, policy %s", tagger.version, tagger.device, policy.version)
+        tagger = load_tagger(settings, policy)  # Its check on reference texts warms it up.
         ledger = RedisLedger(redis, settings, policy)
         judge = Judge(tagger, policy, ledger, context_messages=settings.context_messages)
-        worker = Worker(settings, Pipeline(settings, tagger, judge, outbox))
+        monitor = Monitor(settings, telemetry, tagger.labels)
+        worker = Worker(settings, Pipeline(settings, tagger, judge, outbox, monitor))
 
-        told_to_stop = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
-        duties: list[asyncio.Future[Any]] = [
-            asyncio.create_task(duty)
-            for duty in (told_to_stop.wait(), _serve(worker), _keep_house(judge))
-        ]
-        ended, _ = await asyncio.wait([*duties, worker.failure], return_when="FIRST_COMPLETED")
-        for duty in duties:
-            duty.cancel()
-        with suppress(TimeoutError):  # The broker may be down.
-            await asyncio.wait_for(worker.stop(), settings.drain_seconds + _LEAVE_SECONDS)
-        for outcome in ended:
-            outcome.result()
-        if worker.failure.done():
-            raise worker.failure.result()
+        log.info("model %s on %s, policy %s", tagger.version, tagger.device, policy.version)
+        telemetry.watch(Metric.IN_USE, lambda: {(tagger.version, policy.version, tagger.device): 1})
+        health = Health(settings, worker, judge, redis, monitor)
+        health.report_to(telemetry, probes)
+        await _work_until_stopped(settings, worker, _keep_house(judge), health.keep_checking())
+
+
+async def _work_until_stopped(
+    settings: Settings, worker: Worker, *chores: Coroutine[Any, Any, None]
+) -> None:
+    told_to_stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
+    duties: list[asyncio.Future[Any]] = [
+        asyncio.create_task(duty) for duty in (told_to_stop.wait(), _serve(worker), *chores)
+    ]
+    ended, _ = await asyncio.wait([*duties, worker.failure], return_when="FIRST_COMPLETED")
+    for duty in duties:
+        duty.cancel()
+    with suppress(TimeoutError):  # The broker may be down.
+        await asyncio.wait_for(worker.stop(), settings.drain_seconds + _LEAVE_SECONDS)
+    for outcome in ended:
+        outcome.result()
+    if worker.failure.done():
+        raise worker.failure.result()
 
 
 async def _serve(worker: Worker) -> None:

@@ -146,6 +146,9 @@ class ChunkedApp(faust.App):
     async def on_stop(self) -> None:
         """Faust would wait for acknowledgements here."""
 
+    def on_rebalance_return(self) -> None:
+        """Faust would warn here, at every rebalance, that its sensors have no state."""
+
     async def _on_agent_error(self, agent: object, exc: BaseException) -> None:
         """Faust would restart the agent, without the chunk that it held."""
         self._on_error(exc)
