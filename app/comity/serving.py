@@ -12,6 +12,7 @@ import uvicorn
 from starlette.types import ASGIApp, Receive
 
 from comity.errors import ComityError
+from comity.http_protocol import HttpProtocol
 
 _BODY_SECONDS = 10
 _DRAIN_SECONDS = 10
@@ -64,7 +65,7 @@ async def serve(app: ASGIApp, listener: socket.socket) -> None:
     """Returns after SIGTERM or SIGINT, once the requests under way are answered."""
     config = uvicorn.Config(
         app,
-        http="httptools",
+        http=HttpProtocol,
         ws="none",
         lifespan="off",
         log_config=None,

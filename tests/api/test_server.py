@@ -9,6 +9,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from comity.http_protocol import MAX_HEAD_BYTES
 from comity.local.server import free_port
 from comity.telemetry import Telemetry
 from tests.tiny_model import CRASH, THREAT
@@ -21,7 +22,7 @@ def connect(server):
     return socket.create_connection(("127.0.0.1", httpx.URL(server.url).port), timeout=60)
 
 
-def head(length):
+def head_for(length):
     lines = f"POST /v1/check?key={KEY} HTTP/1.1", "Host: localhost", "Expect: 100-continue"
     return "\r\n".join([*lines, f"Content-Length: {length}", "", ""]).encode()
 
@@ -38,7 +39,7 @@ def test_it_keeps_keys_and_text_private_and_drains_on_sigterm(running_api):
             garbled.sendall(f"{SECRET} /?key={KEY}\r\n\r\n".encode())
             assert garbled.recv(999).startswith(b"HTTP/1.1 400")
         with connect(server) as too_large:
-            too_large.sendall(head(10**9))
+            too_large.sendall(head_for(10**9))
             assert too_large.recv(999).startswith(b"HTTP/1.1 413")
 
         metrics = httpx.get(f"http://127.0.0.1:{health}/metrics", trust_env=False).text
@@ -47,7 +48,7 @@ def test_it_keeps_keys_and_text_private_and_drains_on_sigterm(running_api):
 
         with connect(server) as under_way:
             body = json.dumps({"text": THREAT}).encode()
-            under_way.sendall(head(len(body)))
+            under_way.sendall(head_for(len(body)))
             assert under_way.recv(999).startswith(b"HTTP/1.1 100")
             server.terminate()
             under_way.sendall(body)
@@ -55,6 +56,28 @@ def test_it_keeps_keys_and_text_private_and_drains_on_sigterm(running_api):
         assert server.wait(60) == 0
     for private in (KEY, SECRET):
         assert private not in server.log + metrics
+
+
+def test_the_server_reads_past_an_offer_of_http2_and_bounds_headers(running_api):
+    # As Java's own client sends with every request to an http:// address.
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AA"}
+    body = json.dumps({"text": THREAT}).encode()
+    with running_api() as server:
+        with httpx.Client(base_url=server.url, headers=offer, trust_env=False) as client:
+            for content in (body, iter([body[:5], body[5:]]), body + b" " * 500_000):
+                assert '"advice":"block"' in client.post("/v1/check", content=content).text
+        with connect(server) as at_once:
+            lines = "POST /v1/check HTTP/1.1", "Host: localhost", "Connection: close, upgrade"
+            head = "\r\n".join([*lines, "Upgrade: h2c", f"Content-Length: {len(body)}", "", ""])
+            at_once.sendall(head.encode() + body)
+            assert b'"advice":"block"' in at_once.makefile("rb").read()
+        for start in (
+            b"CONNECT localhost:1 HTTP/1.1\r\n\r\n",
+            b"GET /".ljust(MAX_HEAD_BYTES + 1, b"a"),
+        ):
+            with connect(server) as refused:
+                refused.sendall(start)
+                assert refused.recv(999).startswith(b"HTTP/1.1 400")
 
 
 def test_it_refuses_the_network_without_keys(run_comity):
@@ -97,4 +120,3 @@ def test_schemathesis_finds_no_fault(running_api, settings, tmp_path):
         )
     assert result.returncode == 0, result.stdout + result.stderr
     assert "Tested: 3" in result.stdout
-    print(result.stdout)
