@@ -5,7 +5,9 @@ import sys
 import typer
 
 from comity.cli.api import api
+from comity.cli.console import console
 from comity.cli.demo import demo
+from comity.cli.learning import export, promote, retrain
 from comity.cli.local import local
 from comity.cli.model_import import model_import
 from comity.cli.publish import publish
@@ -29,6 +31,7 @@ app = typer.Typer(
 app.command()(demo)
 app.command()(local)
 app.command()(worker)
+app.command()(console)
 app.command()(api)
 app.command()(topics)
 app.command()(publish)
@@ -47,6 +50,9 @@ model.command()(self_train)
 model.command()(distill)
 model.command()(evaluate)
 model.command()(probe)
+model.command()(export)
+model.command()(promote)
+model.command()(retrain)
 
 
 def main() -> None:

@@ -5,13 +5,14 @@ import sys
 
 
 def demo() -> None:
-    """Start everything on this machine, play a short conversation and show the decisions."""
+    """Start everything here, and play a short conversation. On a terminal, serve its cases too."""
     import asyncio
 
     from pydantic import SecretStr
 
     from comity.cli.output import show
     from comity.cli.replay import DECISION_COLUMNS
+    from comity.console.serve import run_console
     from comity.kafka import create_topics
     from comity.kafka.connection import quiet_client
     from comity.local import local_services
@@ -29,3 +30,8 @@ def demo() -> None:
         asyncio.run(create_topics(settings, partitions=3))
         with quiet_client(), running_command(settings, "worker") as worker:
             show(asyncio.run(play(settings, worker)), DECISION_COLUMNS)
+            if sys.stdout.isatty():
+                print(
+                    "\nNow review the cases as a moderator. Ctrl-C stops it all.", file=sys.stderr
+                )
+                asyncio.run(run_console(settings, "127.0.0.1", 0))

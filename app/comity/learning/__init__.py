@@ -1,0 +1,1 @@
+"""From moderators' verdicts to a better model. It needs no PyTorch."""
