@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --disable-pip-version-check --no-compile -c constraints.txt
 
-.PHONY: demo test lint format constraints
+.PHONY: bench demo test lint format constraints
 
 demo: .venv/installed
 	$(BIN)/comity demo
 
 test: .venv/installed-train
 	$(BIN)/pytest
+
+# make bench FILE=messages.jsonl OPTIONS='--only end_to_end'
+bench: .venv/installed-test .venv-peers/installed
+	$(BIN)/python -m bench $(FILE) $(OPTIONS)
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
@@ -42,3 +46,8 @@ $(BIN)/pip:
 .venv/installed-train: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) -e '.[test,train]'
 	touch .venv/installed .venv/installed-test $@
+
+.venv-peers/installed: bench/peers/requirements.txt constraints.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --disable-pip-version-check -c constraints.txt -r $<
+	touch $@
