@@ -33,3 +33,11 @@ def test_against_shows_only_what_another_policy_changes(replay, tmp_path):
         (DOUBTFUL, "queue+nudge", "warn")
     ]
     assert "2 unchanged" in summary
+
+
+def test_tag_and_replay_both_read_a_platforms_own_field_names(run_comity, tiny_model):
+    row = json.dumps({"id": 1, "sender_id": 1, "body": {"content": INSULT}})
+    variables = {"COMITY_MODEL": str(tiny_model), "COMITY_FIELDS": "text=body.content"}
+    for command in (["tag", "--file"], ["replay"]):
+        printed = run_comity(*command, "-", input=row, **variables).stdout
+        assert json.loads(printed)["labels"] == ["toxic", "insult"]

@@ -1,6 +1,6 @@
 from comity.records import BadRecord
 from tests.chat import DAY, HOUR, START, codes
-from tests.tiny_model import DOUBTFUL, INSULT, THREAT
+from tests.tiny_model import DOUBTFUL, INSULT, MILD, POISON, THREAT
 
 
 async def test_a_confirm_adds_one_strike_and_the_sanction_it_calls_for(chat):
@@ -95,3 +95,19 @@ async def test_advice_reads_the_history_and_writes_nothing(chat):
     messages = [chat.message(INSULT)]
     assert (await chat.judge.advise(messages, chat.scores(messages)))[0].action.kind == "mute"
     assert (await chat.standing()).strikes == 1
+
+
+async def test_a_report_that_comes_first_does_not_shield_a_message(chat):
+    threat, mild = messages = [chat.message(THREAT), chat.message(MILD, "other")]
+    for message in messages:
+        await chat.judge.report(message, chat.scores([message]))
+    for _ in range(2):
+        decisions = await chat.decide(threat, mild)
+        assert [(one.revision, one.route) for one in decisions] == [(2, "sanction"), (1, "queue")]
+    assert (await chat.standing("other")).counters["insult"] == 0.35
+
+
+async def test_a_reported_text_that_the_model_fails_on_says_so(chat):
+    message = chat.message(POISON)
+    case = await chat.judge.report(message, chat.scores([message]))
+    assert codes(case) == ["reported", "model_failed"]

@@ -34,14 +34,15 @@ def tag(
 
     from comity import Tagger
     from comity.cli.output import Results
-    from comity.files import Row, read_rows
+    from comity.files import Row
     from comity.settings import load_settings
 
     settings = load_settings()
     tagger = Tagger(model or settings.model, device=settings.device, threads=settings.threads)
     if settings.device == "auto":
         print(f"Scoring with {tagger.version} on {tagger.device}", file=sys.stderr)
-    rows = read_rows(file) if file else (Row(0, {"text": text}) for text in texts or ())
+    name = settings.fields.get("text", "text")
+    rows = _read_texts(file, name) if file else (Row(0, {"text": text}) for text in texts or ())
     results = Results(_columns())
     faults: list[str] = []
     for records in _tag_rows(tagger, rows, with_text=sys.stdout.isatty()):
@@ -50,6 +51,17 @@ def tag(
     if faults:
         others = f", and {len(faults) - 1:,} more could not be scored" if faults[1:] else ""
         raise ComityError(f"{file}: {faults[0]}{others}")
+
+
+def _read_texts(file: Path, name: str) -> "Iterator[Row]":
+    """`name` is the platform's own for the text, as COMITY_FIELDS gives it."""
+    from comity.files import read_rows
+    from comity.records.message import look_up
+
+    for row in read_rows(file, required=[name]):
+        if (text := look_up(row.fields, name)) is not None:
+            row.fields["text"] = text
+        yield row
 
 
 def _tag_rows(

@@ -11,7 +11,16 @@ from comity.judge.conversations import Conversations, Line
 from comity.judge.drafting import Drafter, gather_evidence
 from comity.judge.traffic import Traffic
 from comity.ledger import Account, Ledger
-from comity.policy import Evidence, Outcome, Policy, apply_verdict, decide, decide_erased, report
+from comity.policy import (
+    Evidence,
+    Outcome,
+    Policy,
+    after_report,
+    apply_verdict,
+    decide,
+    decide_erased,
+    report,
+)
 from comity.records import BadRecord, Decision, EarlierMessage, Message, Verdict, moment
 from comity.tagger.tagger import Scores, Tagger
 
@@ -64,9 +73,10 @@ class Judge:
             account = accounts[message.sender_id]
             if account.history.erases(message):
                 return decide_erased(cases[row], self.policy)
-            if message.decision_id not in account.decisions:
+            known = account.decisions.get(message.decision_id)
+            if not (known and known.is_judged):
                 outcome = self._ask_policy(cases[row], accounts, self.traffic.braking(ahead=row))
-                account.record(outcome)
+                account.record(after_report(outcome, known.first) if known else outcome)
                 if outcome.earned_sanction:
                     self.traffic.earned_sanction(message.sender_id)
             latest = account.decisions[message.decision_id].latest

@@ -4,7 +4,7 @@ from comity.policy.brake import Tally
 from comity.policy.decide import ERASED, Evidence, decide, decide_erased, draft
 from comity.policy.history import History, Outcome, Remembered, pseudonym
 from comity.policy.rules import Policy, load_policy
-from comity.policy.verdicts import APPEAL, REPORTED, apply_verdict, report
+from comity.policy.verdicts import APPEAL, REPORTED, after_report, apply_verdict, report
 
 __all__ = [
     "APPEAL",
@@ -16,6 +16,7 @@ __all__ = [
     "Policy",
     "Remembered",
     "Tally",
+    "after_report",
     "apply_verdict",
     "decide",
     "decide_erased",

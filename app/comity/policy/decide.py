@@ -17,7 +17,7 @@ FIRST = 100
 BRAKE = Reason("brake", "Too many senders are being sanctioned, so a moderator decides.")
 SELF_HARM = Reason("self_harm", "The sender may be talking of harming themselves.")
 ERASED = Reason("erased", "The sender's data was erased after this message was sent.")
-_UNREAD = {
+UNREAD = {
     "too_long": Reason("too_long", "The text is too long to read whole."),
     "model_failed": Reason("model_failed", "The model could not score this text."),
 }
@@ -95,7 +95,7 @@ def decide(
     severe = any(rules[label].severe for label in obvious)
     priority = round(90 * max((rules[k].weight * scores[k] for k in flagged), default=0))
     if evidence.problem:
-        reasons.insert(0, _UNREAD[evidence.problem])
+        reasons.insert(0, UNREAD[evidence.problem])
         priority = max(priority, 50)
     if self_harm:
         reasons.insert(0, SELF_HARM)

@@ -107,6 +107,12 @@ class Remembered(Struct, frozen=True):
     added: dict[str, float]
     revised: Decision | None = None
     verdicts: tuple[Verdict, ...] = ()
+    only_reported: bool = False
+
+    @property
+    def is_judged(self) -> bool:
+        """A report can arrive before its message does, and must not shield it from the policy."""
+        return not self.only_reported or bool(self.verdicts)
 
     @property
     def latest(self) -> Decision:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from comity.policy.decide import FIRST, SELF_HARM, Evidence
+from comity.policy.decide import FIRST, SELF_HARM, UNREAD, Evidence
 from comity.policy.history import History, Outcome, Remembered
 from comity.policy.ladder import action_for, add_strike, remove_strike, state_reasons, suspension
 from comity.policy.rules import Policy
@@ -116,14 +116,18 @@ def report(
     if known and (known.latest.route != "pass" or known.verdicts):
         return None
     passed = known.first if known else evidence.draft
-    self_harm = [SELF_HARM] if policy.self_harm.is_in(evidence.plain) else []
+    reasons = [REPORTED]
+    if evidence.problem:
+        reasons.append(UNREAD[evidence.problem])
+    if policy.self_harm.is_in(evidence.plain):
+        reasons.append(SELF_HARM)
     decision = replace(
         passed,
         revision=passed.revision + 1,
         decided_at=evidence.draft.decided_at,
         route="queue",
         nudge=False,
-        reasons=[REPORTED, *self_harm],
+        reasons=reasons,
         text=evidence.text,
         span=evidence.span,
         priority=_REPORT_PRIORITY,
@@ -131,7 +135,14 @@ def report(
     if known:
         return Outcome(replace(known, first=decision), history)
     at = min(evidence.message.sent_at, decision.decided_at.timestamp())
-    return Outcome(Remembered(FORMAT, decision, at, {}), history)
+    return Outcome(Remembered(FORMAT, decision, at, {}, only_reported=True), history)
+
+
+def after_report(outcome: Outcome, reported: Decision) -> Outcome:
+    """The policy's outcome for a message that was reported first. A pass leaves the case open."""
+    own = outcome.remembered.first
+    decision = reported if own.route == "pass" else replace(own, revision=reported.revision + 1)
+    return outcome._replace(remembered=replace(outcome.remembered, first=decision))
 
 
 def _standing_action(decision: Decision) -> Action | None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Annotated, Any
+from zlib import crc32
 
 import msgspec
 
@@ -100,4 +101,6 @@ def complete_row(fields: dict[str, Any], line: int) -> dict[str, Any]:
     """Make a message of a row that is only text. Each has its own sender, and so no history."""
     if fields.keys() != {"text"}:
         return fields
-    return {"id": str(line), "sender_id": f"line-{line}", **fields}
+    # The checksum keeps this line apart from the same line of another file.
+    checksum = crc32(ascii(fields["text"]).encode())
+    return {"id": str(line), "sender_id": f"line-{line}-{checksum:08x}", **fields}
