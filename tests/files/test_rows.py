@@ -132,8 +132,8 @@ OWN_NAMES = {"text": "body.content", "sender_id": "userId"}
     [
         ("chat.csv", "ID,User ID,Body.Content\n7,ana,hi\n", ("7", "ana", "hi")),
         ("chat.jsonl", '{"id": 7, "userId": "ana", "body": {"content": "hi"}}', ("7", "ana", "hi")),
-        ("chat.txt", "hi\n", ("1", "line-1", "hi")),
-        ("chat.jsonl", r'{"text": "hi \ud83d"}', ("1", "line-1", "hi \ufffd")),
+        ("chat.txt", "hi\n", ("1", "line-1-4b50b786", "hi")),
+        ("chat.jsonl", r'{"text": "hi \ud83d"}', ("1", "line-1-6ba764e6", "hi \ufffd")),
     ],
 )
 def test_messages_may_use_the_platforms_own_names(save, name, content, expected):
