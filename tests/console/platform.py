@@ -1,8 +1,12 @@
 """The real judge, ledger and console in one process, so that a test sets the order of events."""
 
 import json
+import os
 import re
+import subprocess
+import sys
 import time
+from contextlib import contextmanager
 from html import unescape
 from types import SimpleNamespace
 
@@ -99,6 +103,18 @@ class Platform:
         ]
         self.records += records
         await self.file(records)
+
+
+@contextmanager
+def running_console(settings, port):
+    command = [sys.executable, "-m", "comity", "console", "--port", str(port)]
+    variables = os.environ | settings.environment() | {"COMITY_SESSION_SECONDS": "4"}
+    with subprocess.Popen(command, env=variables, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            process.url = process.stderr.readline().removeprefix("The console is at ").strip()
+            yield process
+        finally:
+            process.kill()
 
 
 class Browser(httpx.AsyncClient):

@@ -2,15 +2,12 @@
 
 import os
 import shutil
-import subprocess
-import sys
-from contextlib import contextmanager
 
 import pytest
 from playwright.async_api import async_playwright, expect
 
 from comity.local import free_port
-from tests.console.platform import TOKENS
+from tests.console.platform import TOKENS, running_console
 from tests.tiny_model import DOUBTFUL, SEXUAL
 from tests.traffic import caught_up, event, eventually, publish, read, running_worker
 
@@ -27,18 +24,6 @@ async def chromium():
     async with async_playwright() as playwright:
         offline = ["--disable-background-networking", "--no-proxy-server"]
         yield await playwright.chromium.launch(executable_path=program, args=offline)
-
-
-@contextmanager
-def running_console(settings, port):
-    command = [sys.executable, "-m", "comity", "console", "--port", str(port)]
-    variables = os.environ | settings.environment() | {"COMITY_SESSION_SECONDS": "4"}
-    with subprocess.Popen(command, env=variables, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            process.url = process.stderr.readline().removeprefix("The console is at ").strip()
-            yield process
-        finally:
-            process.kill()
 
 
 async def signed_in(chromium, url, name, faults):
