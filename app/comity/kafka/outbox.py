@@ -75,8 +75,9 @@ class Outbox:
 
     async def _deliver(self, records: list[Outgoing], handed_over: asyncio.Event) -> None:
         deadline = time.monotonic() + self._patience
+        pause = 0.25
         while records:
-            producer = None
+            producer, receipts = None, {}
             try:
                 async with asyncio.timeout(min(_ATTEMPT_SECONDS, self._patience)):
                     producer = await self._connect()
@@ -87,7 +88,8 @@ class Outbox:
             except (errors.KafkaError, TimeoutError) as error:
                 name = type(error).__name__
                 if not (isinstance(error, _PASSING) or error.retriable):
-                    topics = ", ".join(sorted({topic for topic, _, _ in records}))
+                    refused = {receipts[one] for one in receipts if one.done() and one.exception()}
+                    topics = ", ".join(sorted(refused or {topic for topic, _, _ in records}))
                     raise ComityError(
                         f"Kafka refused records for {topics} ({name}): check the topics' "
                         "permissions, and that they accept records of 1 MiB"
@@ -98,9 +100,10 @@ class Outbox:
                     ) from None
                 log.warning("waiting for Kafka to confirm records (%s)", name)
             await self._discard(producer)
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(pause := min(2 * pause, 2))
 
-    async def _enqueue(self, producer: Any, records: list[Outgoing]) -> list[asyncio.Future[Any]]:
+    async def _enqueue(self, producer: Any, records: list[Outgoing]) -> dict[Any, str]:
+        """A receipt for each batch, and the topic that it went to."""
         topics = {topic for topic, _, _ in records}
         partitions = {topic: len(await producer.partitions_for(topic)) for topic in topics}
         self._turn += 1
@@ -110,16 +113,16 @@ class Outbox:
             spread = self._turn if key is None else _hash(key)
             grouped[topic, spread % partitions[topic]].append(record)
 
-        receipts = []
+        receipts = {}
         now = int(time.time() * 1000)
         for (topic, partition), group in grouped.items():
             batch = producer.create_batch()
             for _, key, value in group:
                 # An empty batch takes a record of any size.
                 while batch.append(timestamp=now, key=key, value=value) is None:
-                    receipts.append(await producer.send_batch(batch, topic, partition=partition))
+                    receipts[await producer.send_batch(batch, topic, partition=partition)] = topic
                     batch = producer.create_batch()
-            receipts.append(await producer.send_batch(batch, topic, partition=partition))
+            receipts[await producer.send_batch(batch, topic, partition=partition)] = topic
         return receipts
 
     async def _connect(self) -> Any:

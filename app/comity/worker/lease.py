@@ -1,6 +1,7 @@
 """The worker's hold on its partitions, from one assignment to the next rebalance."""
 
 import asyncio
+from collections import deque
 from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,23 +21,23 @@ class Lease:
         self.partitions = partitions
         self.offsets: dict[Partition, int] = {}
         self.ended = False
-        self.in_flight = 0
+        self._open: deque[Chunk] = deque()
         self._tasks: set[asyncio.Task[None]] = set()
         self._finished_one = asyncio.Event()
 
     def open(self, records: Sequence[Record], next_offsets: Mapping[Partition, int]) -> "Chunk":
-        self.in_flight += 1
-        return Chunk(self, records, next_offsets)
+        self._open.append(chunk := Chunk(self, records, next_offsets))
+        return chunk
 
     def finish(self, chunk: "Chunk") -> None:
-        """Call in the order of opening, once the broker has confirmed every outcome."""
-        if not self.ended:
-            self.offsets |= chunk.next_offsets
-        self.in_flight -= 1
+        """Call once the broker has confirmed every outcome. No offset passes an open chunk."""
+        chunk.finished = True
+        while self._open and self._open[0].finished and not self.ended:
+            self.offsets |= self._open.popleft().next_offsets
         self._finished_one.set()
 
     async def wait_until_fewer_than(self, chunks: int) -> None:
-        while self.in_flight >= chunks and not self.ended:
+        while len(self._open) >= chunks and not self.ended:
             self._finished_one.clear()
             await self._finished_one.wait()
 
@@ -57,10 +58,11 @@ class Lease:
             task.cancel()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Chunk:
     """What one fetch brought from one topic. Faust carries it as a single event."""
 
     lease: Lease
     records: Sequence[Record] = field(repr=False)
     next_offsets: Mapping[Partition, int]
+    finished: bool = False

@@ -12,13 +12,14 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, S
 from typing import Any, TypeVar
 
 import faust
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import TopicPartition
 from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 from faust.types.tuples import ConsumerMessage
 
 from comity.kafka import client_options
+from comity.kafka.group import GroupConsumer
 from comity.records.dead_letter import Record
 from comity.settings import Settings
 from comity.worker.lease import Chunk, Partition
@@ -38,7 +39,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> Any:
         settings: Settings = transport.app.settings
         session_ms = int(settings.session_seconds * 1000)
-        return AIOKafkaConsumer(
+        return GroupConsumer(
             **client_options(settings),
             group_id=settings.consumer_group,
             enable_auto_commit=False,
@@ -46,6 +47,8 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             isolation_level="read_committed",
             # A fetch that waits on idle partitions holds up the next one for the busy ones.
             fetch_max_wait_ms=25,
+            # A broker that is starting may not know every topic, and nothing else asks again.
+            metadata_max_age_ms=10_000,
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(session_ms // 3, 1000),
             rebalance_timeout_ms=_REBALANCE_MS,
@@ -122,8 +125,13 @@ class ChunkedApp(faust.App):
         await self._in_consumer_thread(lambda consumer: consumer.commit(named))
 
     async def raise_group_errors(self) -> None:
-        """aiokafka keeps them for the next fetch, and there is none without an assignment."""
-        await self._in_consumer_thread(_raise_group_errors)
+        """Call it often: a worker with no assignment makes no fetch that would raise them."""
+        await self._in_consumer_thread(GroupConsumer.raise_background_errors)
+
+    async def leave_group(self) -> None:
+        """Use this, and end the process. In an outage Faust's `stop` ignores any deadline."""
+        if self.consumer._thread._consumer:  # type: ignore[attr-defined]
+            await self._in_consumer_thread(GroupConsumer.leave)
 
     async def _in_consumer_thread(
         self, call: Callable[[Any], Coroutine[Any, Any, ResultT]]
@@ -143,9 +151,6 @@ class ChunkedApp(faust.App):
     async def on_started(self) -> None:
         """Faust would wait for its tables here."""
 
-    async def on_stop(self) -> None:
-        """Faust would wait for acknowledgements here."""
-
     def on_rebalance_return(self) -> None:
         """Faust would warn here, at every rebalance, that its sensors have no state."""
 
@@ -163,15 +168,8 @@ class ChunkedApp(faust.App):
 
 
 async def _fetch(
-    consumer: Any,
+    consumer: GroupConsumer,
 ) -> tuple[Mapping[Partition, Sequence[Record]], dict[Partition, int]]:
     records = await consumer.getmany(timeout_ms=1000, max_records=MAX_RECORDS_PER_FETCH)
     # Positions, unlike the last record's offset, pass transaction markers and aborted records.
-    # `consumer.position` would wait for a partition that has no leader.
-    assignment = consumer._subscription.subscription.assignment
-    states = ((partition, assignment.state_value(partition)) for partition in assignment.tps)
-    return records, {tp: state.position for tp, state in states if state.has_valid_position}
-
-
-async def _raise_group_errors(consumer: Any) -> None:
-    consumer._coordinator.check_errors()
+    return records, consumer.positions()

@@ -42,10 +42,10 @@ class Worker:
                 self._start(chunk.lease, pipeline.review, chunk)
 
     async def stop(self) -> None:
-        """Finish what is under way, commit it, and leave the group."""
+        """Finish what is under way, commit it, and leave the group. Faust's thread runs on."""
         self._stopping = True
         await self._hand_back()
-        await self.app.stop()
+        await self.app.leave_group()
 
     def fail(self, error: BaseException) -> None:
         if self.lease:
