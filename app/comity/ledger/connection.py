@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import ssl
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -95,10 +96,8 @@ async def _check(client: Any, settings: Settings) -> None:
         await client.ping()
         nodes = client.get_primaries() if settings.redis_cluster else [None]
         reports = [await _info(client, node) for node in nodes]
-    except (exceptions.AuthenticationError, exceptions.NoPermissionError):
-        raise ComityError("Redis refused the user or password: check COMITY_REDIS") from None
     except (*_FAILURES, TypeError) as error:
-        raise ComityError(f"cannot reach Redis: check COMITY_REDIS ({error})") from None
+        raise ComityError(_advice(error)) from None
     for report in reports:
         if report.get("cluster_enabled") and not settings.redis_cluster:
             raise ComityError("this Redis is a cluster: set COMITY_REDIS_CLUSTER=true")
@@ -108,6 +107,24 @@ async def _check(client: Any, settings: Settings) -> None:
                 f"Redis evicts keys ({eviction}), so a repeat could count twice: "
                 "set its maxmemory-policy to noeviction"
             )
+
+
+def _advice(error: BaseException) -> str:
+    """redis-py wraps the cause, and twice over for a cluster."""
+    causes = [error]
+    while cause := causes[-1].__cause__ or causes[-1].__context__:
+        causes.append(cause)
+    for cause in causes:
+        if isinstance(cause, exceptions.AuthenticationError | exceptions.NoPermissionError):
+            return "Redis refused the user or password: check COMITY_REDIS"
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return (
+                f"Redis's certificate is not trusted ({cause.verify_message}): "
+                "check the host name in COMITY_REDIS, and add ?ssl_ca_certs=FILE to it"
+            )
+        if "Cluster mode is not enabled" in str(cause):
+            return "this Redis is not a cluster: unset COMITY_REDIS_CLUSTER"
+    return f"cannot reach Redis: check COMITY_REDIS, which for TLS starts with rediss:// ({error})"
 
 
 async def _info(client: Any, node: object) -> dict[str, Any]:
