@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --disable-pip-version-check --no-compile -c constraints.txt
 
-.PHONY: bench demo test lint format constraints
+.PHONY: bench demo test chaos lint format constraints
 
 demo: .venv/installed
 	$(BIN)/comity demo
@@ -13,6 +13,9 @@ test: .venv/installed-train
 # make bench FILE=messages.jsonl OPTIONS='--only end_to_end'
 bench: .venv/installed-test .venv-peers/installed
 	$(BIN)/python -m bench $(FILE) $(OPTIONS)
+
+chaos: .venv/installed-test
+	$(BIN)/pytest -s --tb=short tests/faults/chaos.py
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
