@@ -15,6 +15,8 @@ CORES = len(os.sched_getaffinity(0))
 _EXPORTS = Path(os.environ.get("BENCH_CACHE", "build/bench"))
 _ONNX_BATCH = 32
 
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 
 def load(kind: str, name: str = XLM_R) -> Tag:
     if kind == "constant":

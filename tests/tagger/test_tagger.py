@@ -175,3 +175,12 @@ def test_thresholds_decide_the_labels_and_change_the_version(copied, tagger):
 def test_importing_comity_loads_no_runtime():
     code = "import sys, comity.cli, comity.tagger.normalise; print('onnxruntime' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_onnx_runtime_keeps_no_device_id_to_report_with(
+    run_comity, tiny_model, tmp_path, monkeypatch
+):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    assert run_comity("tag", "hello", COMITY_MODEL=str(tiny_model), **home).returncode == 0
+    assert list(tmp_path.rglob("deviceid")) == []
