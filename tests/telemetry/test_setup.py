@@ -94,13 +94,12 @@ def test_an_unusable_otel_variable_is_refused(monkeypatch, name, value):
         pass
 
 
-@pytest.mark.parametrize(("limit", "links"), [("", 16), ("40", 40)])
-def test_links_are_capped(monkeypatch, limit, links):
-    if limit:
-        monkeypatch.setenv("OTEL_SPAN_LINK_COUNT_LIMIT", limit)
-    parents = [None, *(f"00-{n:032x}-{1:016x}-01".encode() for n in range(100))]
+def test_links_are_rationed_by_span_and_by_cpu_time():
+    parents = [None, *(f"00-{n:032x}-{1:016x}-01".encode() for n in range(300))]
     records = [
         SimpleNamespace(headers=[("traceparent", p)], partition=0, offset=0) for p in parents
     ]
-    span = BatchSpans(TracerProvider().get_tracer("test"), "group").start("topic", records)
-    assert [link.context.trace_id for link in span.links] == list(range(1, links + 1))
+    spans = BatchSpans(TracerProvider().get_tracer("test"), "group")
+    first, soon, later = (spans.start("topic", records, now).links for now in (1, 1.125, 60))
+    assert [link.context.trace_id for link in first] == list(range(1, 129))
+    assert (len(soon), len(later)) == (2 + 200 / 8, 128)

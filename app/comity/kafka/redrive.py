@@ -6,10 +6,11 @@ from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 import msgspec
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
+from aiokafka import AIOKafkaProducer, TopicPartition, errors
 
 from comity.errors import ComityError
 from comity.kafka import client_options, require_topics
+from comity.kafka.group import GroupConsumer
 from comity.kafka.reading import read_topics
 from comity.records import BadRecord, DeadLetter
 from comity.records.dead_letter import Record
@@ -73,7 +74,7 @@ async def _connect(settings: Settings, partitions: list[Any]) -> AsyncIterator[t
     options = client_options(settings)
     # Not idempotent, since that producer retries for ever, and a repeat is harmless here.
     async with (
-        AIOKafkaConsumer(**options, group_id=_group(settings), enable_auto_commit=False) as marks,
+        GroupConsumer(**options, group_id=_group(settings), enable_auto_commit=False) as marks,
         AIOKafkaProducer(**options, acks="all") as producer,
     ):
         marks.assign(partitions)

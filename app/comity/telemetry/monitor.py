@@ -65,7 +65,8 @@ class Monitor:
             Metric.SCORES: labels,
         }
         self._totals = {
-            metric: defaultdict(float, dict.fromkeys(names, 0)) for metric, names in series.items()
+            metric: defaultdict(float, dict.fromkeys(names, 0.0))
+            for metric, names in series.items()
         }
         self._floods = {topic: FloodAlarm(topic) for topic in inputs}
         self._shift = ShiftAlarm(list(self._signals()), time.monotonic())
@@ -79,7 +80,9 @@ class Monitor:
     @contextmanager
     def batch(self, topic: str, records: Sequence[Record]) -> Iterator[Batch]:
         batch = Batch()
-        span = self._spans.start(topic, records) if self._spans and records else INVALID_SPAN
+        span: Span = INVALID_SPAN
+        if self._spans and records:
+            span = self._spans.start(topic, records, time.process_time())
         self._totals[Metric.CONSUMED][topic] += len(records)
         self._under_way.add(batch)
         try:

@@ -99,8 +99,8 @@ def open_telemetry(settings: Settings, service: str) -> Iterator[Telemetry]:
         raise ComityError("an OTEL_* variable has a value that OpenTelemetry refuses") from None
     try:
         yield Telemetry(
-            meters and meters.get_meter("comity"),
-            tracers and tracers.get_tracer("comity"),
+            meters.get_meter("comity") if meters else None,
+            tracers.get_tracer("comity") if tracers else None,
             registry,
         )
     finally:

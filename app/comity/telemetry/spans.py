@@ -1,15 +1,17 @@
 """A batch's span, linked to the traces that its records came from."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+from opentelemetry.sdk.trace import SpanLimits
 from opentelemetry.trace import Link, Span, SpanContext, SpanKind, TraceFlags, Tracer
 
-# A link costs several times what a message does, so the SDK's own limit of 128 is too dear.
-_DEFAULT_LINKS = 16
+# Making and exporting a link costs as much as several messages. So they are rationed by the
+# work that the process does, which keeps their share of it near 1%. A trickle is linked in full.
+LINKS_PER_CPU_SECOND = 200
+LINKS_PER_BATCH = 2
 _PARENT = re.compile(rb"00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}")
 _SAMPLED_ENDINGS = frozenset(b"13579bdf")
 _SAMPLED_FLAG = TraceFlags(TraceFlags.SAMPLED)
@@ -18,10 +20,14 @@ _SAMPLED_FLAG = TraceFlags(TraceFlags.SAMPLED)
 class BatchSpans:
     def __init__(self, tracer: Tracer, group: str) -> None:
         self._tracer, self._group = tracer, group
-        limit = os.environ.get("OTEL_SPAN_LINK_COUNT_LIMIT", "").strip()
-        self._max_links = int(limit) if limit.isdecimal() else _DEFAULT_LINKS
+        self._most_links = SpanLimits().max_links or 0
+        self._allowance, self._allowed_at = float(self._most_links), 0.0
 
-    def start(self, topic: str, records: Sequence[Any]) -> Span:
+    def start(self, topic: str, records: Sequence[Any], cpu_seconds: float) -> Span:
+        earned = LINKS_PER_BATCH + (cpu_seconds - self._allowed_at) * LINKS_PER_CPU_SECOND
+        allowance = min(self._allowance + earned, self._most_links)
+        links = list(islice(_links(records), int(allowance)))
+        self._allowance, self._allowed_at = allowance - len(links), cpu_seconds
         return self._tracer.start_span(
             f"process {topic}",
             kind=SpanKind.CONSUMER,
@@ -33,7 +39,7 @@ class BatchSpans:
                 "messaging.consumer.group.name": self._group,
                 "messaging.batch.message_count": len(records),
             },
-            links=list(islice(_links(records), self._max_links)),
+            links=links,
         )
 
 

@@ -5,10 +5,11 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from comity.kafka import client_options
+from comity.kafka.group import GroupConsumer
 from comity.settings import Settings
 from comity.worker.lease import Partition
 
@@ -47,7 +48,7 @@ class Backlog:
         self, partitions: list[Any], confirmed: Mapping[Partition, int]
     ) -> dict[Partition, int]:
         if self._client is None:
-            self._client = AIOKafkaConsumer(
+            self._client = GroupConsumer(
                 **client_options(self._settings),
                 group_id=self._settings.consumer_group,
                 enable_auto_commit=False,

@@ -1,6 +1,7 @@
 """The worker's process: checks at start-up, housekeeping, and the way out."""
 
 import asyncio
+import gc
 import logging
 import signal
 import time
@@ -47,6 +48,7 @@ async def run_worker(settings: Settings, telemetry: Telemetry, probes: Probes) -
         telemetry.watch(Metric.IN_USE, lambda: {(tagger.version, policy.version, tagger.device): 1})
         health = Health(settings, worker, judge, redis, monitor)
         health.report_to(telemetry, probes)
+        gc.freeze()  # Or batches would keep making the collector walk all that is imported.
         await _work_until_stopped(settings, worker, _keep_house(judge), health.keep_checking())
 
 
