@@ -1,3 +1,3 @@
 worker: comity worker
-api: comity api --port $PORT
+api: env COMITY_HEALTH_PORT= comity api --port $PORT
 console: comity console --port $PORT
