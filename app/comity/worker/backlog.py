@@ -13,7 +13,7 @@ from comity.kafka.group import GroupConsumer
 from comity.settings import Settings
 from comity.worker.lease import Partition
 
-_ANSWER_SECONDS = 5
+ANSWER_SECONDS = 5
 
 
 class Backlog:
@@ -32,7 +32,7 @@ class Backlog:
     ) -> dict[Partition, int] | None:
         """Each partition's lag, or None if a leader or the group's coordinator does not answer."""
         try:
-            async with asyncio.timeout(_ANSWER_SECONDS):
+            async with asyncio.timeout(ANSWER_SECONDS):
                 return await self._ask([TopicPartition(*one) for one in partitions], confirmed)
         except (KafkaError, OSError):
             await self.close()

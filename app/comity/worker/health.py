@@ -9,13 +9,14 @@ from comity.ledger.connection import RedisConnection
 from comity.settings import Settings
 from comity.telemetry import Metric, Probes, Telemetry
 from comity.telemetry.monitor import Monitor
-from comity.worker.backlog import Backlog
+from comity.worker.backlog import ANSWER_SECONDS, Backlog
 from comity.worker.lease import Partition
 from comity.worker.worker import Worker
 
 log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 2
+_LONGEST_CHECK_SECONDS = _CHECK_SECONDS + ANSWER_SECONDS + 1
 _SLOW_DELIVERY_SECONDS = 2
 
 
@@ -60,7 +61,7 @@ class Health:
 
     def _why_stuck(self) -> str | None:
         stalled = time.monotonic() - self._well_at
-        if stalled > self._stall_seconds + _CHECK_SECONDS:
+        if stalled > self._stall_seconds + _LONGEST_CHECK_SECONDS:
             return f"no progress for {stalled:.0f} seconds"
         return None
 
