@@ -18,11 +18,12 @@ from models.recipe.mixture import Mixture
 from models.recipe.release import release
 
 BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-EXITS = (0, 1, 2, 4, 6)
+EXITS, POLISH_EXITS = (0, 1, 2, 4, 6), (3, 8)
 PRIMING = 0.2
 BROAD_SHARE, BROAD = 0.85, Schedule(rate=1e-4, word_rate=4e-3, final_share=0.2)
-POLISH_SHARE, POLISH = 0.2, Schedule(rate=3e-5, head_rate=3e-4, word_rate=2e-3, seed=1)
+POLISH_SHARE, POLISH = 0.17, Schedule(rate=3.5e-5, head_rate=3e-4, word_rate=2e-3, seed=1)
 LATE_PASSES = 4
+DOUBTFUL_ROWS = 9_000
 
 Result = TypeVar("Result")
 
@@ -70,7 +71,11 @@ def rebuild(
         met = {row.text for row in mixture.rows}
         late = [row for row in train if family(row) == "written" and row.text not in met]
         drawn = mixture.draw(POLISH_SHARE, Random(POLISH.seed))
-        return fit(stage(broad), drawn + late * LATE_PASSES, POLISH)
+        drawn += mixture.doubtful_benign(DOUBTFUL_ROWS)
+        classifier = stage(broad)
+        for depth in POLISH_EXITS:
+            classifier.add_exit(depth)
+        return fit(classifier, drawn + late * LATE_PASSES, POLISH)
 
     dev = [row for row in rows if row.split == "dev"]
     say(f"Wrote {release(stage(polish), dev, out, work).version} to {out}")

@@ -88,6 +88,13 @@ class Mixture:
         drawn = [self.rows[index] for index in self._sample(share, random)]
         return drawn + list(self._buried(drawn, round(share * BURIED_ROWS), random))
 
+    def doubtful_benign(self, count: int) -> list[Example]:
+        """The benign rows that look most toxic, short of those that probably are."""
+        benign = [index for index, row in enumerate(self.rows) if family(row) == "benign"]
+        benign.sort(key=lambda index: -self.lexicon.suspicion[index])
+        suspect = round(SUSPECT_BENIGN_SHARE * len(benign))
+        return [self.rows[index] for index in benign[suspect : suspect + count]]
+
     def tokenise(self, encoder: Encoder, rows: Sequence[Example], random: Random) -> list[Tokens]:
         def respell(text: Tokens) -> Tokens:
             if random.random() > SPLIT_CHANCE:

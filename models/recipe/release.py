@@ -21,6 +21,7 @@ from models.recipe.mixture import WINDOW
 
 PREVALENCE = 0.025
 EMBEDDING_BITS = 4
+LOWEST_THRESHOLD = 0.2  # Clear of every exit's limit, so that an exit can never give a label.
 ROWS_PER_CLASS = 300
 ORDINARY_ROWS = 6_000
 FEWEST_TO_RANK = 40
@@ -44,7 +45,9 @@ def release(classifier: Classifier, dev: Sequence[Example], out: Path, work: Pat
     targets = known_targets(rows)
     weights = weigh(targets, _shares(rows), PREVALENCE)
     scores = calibrate(classifier, classifier.logits(tokens).numpy(), targets, weights)
-    thresholds = choose_thresholds(scores[:, -1], targets, weights)
+    thresholds = [
+        max(t, LOWEST_THRESHOLD) for t in choose_thresholds(scores[:, -1], targets, weights)
+    ]
     traffic = weights[:, 0] * np.array([len(text) for text in tokens], np.float32)
     limits = choose_limits(_trial(rows, scores, classifier.depths, traffic, thresholds))
     say(f"Thresholds {thresholds}, exit limits {limits}")
@@ -94,8 +97,7 @@ def _trial(
     english = np.array([row.lang == "en" for row in rows])
     kinds = np.array([_kind(row) for row in rows])
     sources = np.where(kinds == "public", [row.source for row in rows], kinds)
-    # A policy queues from well under a label's threshold.
-    flagged = toxic & (scores[:, -1] >= np.array(thresholds) / 2).any(axis=1)
+    flagged = toxic & (scores[:, -1] >= np.array(thresholds)).any(axis=1)
     groups = [np.flatnonzero(sources == source) for source in np.unique(sources)]
     return Trial(
         scores=scores,

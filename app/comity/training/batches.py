@@ -22,7 +22,7 @@ class Packed:
 
     def groups(self, per_token: torch.Tensor) -> list[torch.Tensor]:
         """Views of a (tokens, width) tensor as (texts, length, width), one for each group."""
-        parts = per_token.split([texts * length for texts, length in self.shapes])
+        parts = torch.split(per_token, [texts * length for texts, length in self.shapes])
         return [part.view(*shape, -1) for part, shape in zip(parts, self.shapes, strict=True)]
 
     def mean(self, per_token: torch.Tensor) -> torch.Tensor:

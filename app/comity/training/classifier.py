@@ -1,6 +1,8 @@
 """An encoder with a head on its last layer, and optional early exits on earlier ones."""
 
+from bisect import bisect
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 
 import torch
@@ -37,6 +39,12 @@ class Classifier(nn.Module):
         ]
         last_head = nn.Sequential(nn.Linear(encoder.width, len(labels)))
         self.heads = nn.ModuleList([*exit_heads, last_head]).to(DEVICE)
+
+    def add_exit(self, depth: int) -> None:
+        """Starts it as a copy of the exit before it."""
+        at = bisect(self.depths, depth)
+        self.depths.insert(at, depth)
+        self.heads.insert(at, deepcopy(self.heads[at - 1]))
 
     def forward(self, batch: Packed) -> torch.Tensor:
         """Logits as (texts, heads, labels). The last head is the full model's."""

@@ -83,7 +83,9 @@ class Encoder(nn.Module):
 
     def replace_vocabulary(self, tokenizer: Tokenizer, words: torch.Tensor) -> None:
         self.tokenizer = tokenizer
-        self.model.embeddings.word_embeddings = nn.Embedding(*words.shape, _weight=words.detach())
+        self.model.embeddings.word_embeddings = nn.Embedding(
+            len(words), self.width, _weight=words.detach()
+        )
         self.model.config.vocab_size = len(words)
 
     def tokenise(self, texts: Sequence[str], window: int) -> list[Tokens]:

@@ -83,7 +83,7 @@ def summarise(
 
 def _flags(scores: Floats, thresholds: Sequence[float], single_label: bool) -> Flags:
     if single_label:
-        return np.eye(scores.shape[1], dtype=bool)[scores.argmax(axis=1)]
+        return np.asarray(np.arange(scores.shape[1]) == scores.argmax(axis=1, keepdims=True))
     return scores >= np.array(thresholds)
 
 

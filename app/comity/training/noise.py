@@ -70,7 +70,7 @@ def _mistype(text: str, random: Random) -> str:
     if not places or " " not in text:
         return text
     at = random.choice(places)
-    one, two = text[at : at + 2]
+    one, two = text[at], text[at + 1]
     return text[:at] + random.choice([two, one + one + two, two + one]) + text[at + 2 :]
 
 

@@ -19,6 +19,7 @@ from comity.training.progress import say, track
 SECONDS_BETWEEN_CHECKPOINTS = 180
 CHECKPOINT_VERSION = 1
 
+Parts = dict[str, nn.Module | torch.optim.Optimizer]
 Loss = Callable[[Packed, list[int]], torch.Tensor]
 """From a batch and the indices of its texts to the sum of their losses."""
 
@@ -68,7 +69,7 @@ def optimise(
     # The large epsilon keeps a word still when its text was already scored well.
     sparse = torch.optim.Adagrad([encoder.words], eps=3e-4)
     peaks = (schedule.rate, schedule.head_rate, schedule.word_rate)
-    parts = {"model": model, "dense": dense, "sparse": sparse}
+    parts: Parts = {"model": model, "dense": dense, "sparse": sparse}
 
     run = hashlib.sha256(repr((CHECKPOINT_VERSION, schedule, model, texts)).encode()).hexdigest()
     first_step = _resume(checkpoint, run, parts)
@@ -96,9 +97,6 @@ def optimise(
             _save(checkpoint, run, step + 1, parts)
             saved_at = time.monotonic()
     checkpoint.unlink(missing_ok=True)
-
-
-Parts = dict[str, nn.Module | torch.optim.Optimizer]
 
 
 def _save(checkpoint: Path, run: str, step: int, parts: Parts) -> None:

@@ -35,7 +35,7 @@ def probe(encoder: Encoder, examples: Sequence[Example], pairs: int) -> list[dic
     def embed(texts: list[str]) -> list[torch.Tensor]:
         depths = range(encoder.depth + 1)
         states = infer(lambda batch: encoder.pooled(batch, depths), encoder.tokenise(texts, WINDOW))
-        return list(states.split([len(found) for found in languages.values()]))
+        return list(torch.split(states, [len(found) for found in languages.values()]))
 
     english = embed([text for found in languages.values() for text in found])
     foreign = embed([text for found in languages.values() for text in found.values()])

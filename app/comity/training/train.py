@@ -77,8 +77,8 @@ def learnable_labels(rows: Sequence[Example], single_label: bool) -> list[str]:
     targets = targets_of(rows, labels)
     if single_label and (others := int((np.nansum(targets, axis=1).round(2) != 1).sum())):
         raise ComityError(f"--single-label needs one label a row, but {others:,} rows differ")
-    positive, negative = (targets > 0).any(axis=0), (targets < 0.5).any(axis=0)
-    if lopsided := [name for name, ok in zip(labels, positive & negative, strict=True) if not ok]:
+    varied = [(column > 0).any() and (column < 0.5).any() for column in targets.T]
+    if lopsided := [name for name, ok in zip(labels, varied, strict=True) if not ok]:
         raise ComityError(f"a label needs rows with and without it: {', '.join(lopsided)}")
     return labels
 

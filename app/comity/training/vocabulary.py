@@ -47,7 +47,7 @@ def prune(encoder: Encoder, texts: Sequence[Tokens], languages: Sequence[str], s
     spec = _spec(encoder)
     pieces = spec["model"]["vocab"]
     worth = np.array([math.exp(score) * _script_weight(piece) for piece, score in pieces])
-    by_language = defaultdict(list)
+    by_language: dict[str, list[int]] = defaultdict(list)
     for text, language in zip(texts, languages, strict=True):
         by_language[language].extend(text)
     for tokens in by_language.values():
