@@ -11,7 +11,7 @@ from comity.errors import ComityError
 from comity.kafka.connection import admin_client
 from comity.kafka.outbox import Outbox
 
-LONGER_THAN_A_SESSION = 6
+LONGER_THAN_A_REQUEST = 12
 
 
 def a_worker(night):
@@ -127,7 +127,7 @@ async def frozen_leader(night):
     leader = await a_leader(night)
     leader.process.send_signal(signal.SIGSTOP)
     yield
-    await asyncio.sleep(LONGER_THAN_A_SESSION)
+    await asyncio.sleep(LONGER_THAN_A_REQUEST)
     leader.process.send_signal(signal.SIGCONT)
 
 

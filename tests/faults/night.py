@@ -123,6 +123,8 @@ class Night:
 
     async def dawn(self):
         """What the checker saw, and the promises that it found broken."""
+        await self.until(self._is_healthy)  # Whatever was frozen has woken, and done its worst.
+        await self.until(self.has_no_lag)
         seen = await observe(self.settings, self.script.expected)
         broken = compare(self.script.expected, seen)
         if self.fleet.bad_exits:

@@ -46,7 +46,6 @@ async def test_a_compacted_topic_is_read_across_its_gaps(one_broker, tiny_model,
 
         await night.until(is_compacted)
         night.fleet.wanted = 1
-        await night.until(night.has_no_lag)
         assert (await night.dawn())[1] == {}
 
 

@@ -22,7 +22,7 @@ Outgoing = tuple[str, bytes | None, bytes]
 """A topic, a key and a value."""
 
 _BATCH_BYTES = 256 * 1024
-_ATTEMPT_SECONDS = 20
+_ATTEMPT_SECONDS = 30
 # A new producer mends these. aiokafka's own can stay dead after a sequence error.
 _PASSING = (
     TimeoutError,
@@ -132,6 +132,8 @@ class Outbox:
                     **client_options(self._settings),
                     enable_idempotence=True,
                     max_batch_size=_BATCH_BYTES,
+                    # So that an attempt has time to try another broker, when one is silent.
+                    request_timeout_ms=_ATTEMPT_SECONDS * 1000 // 3,
                 )
                 try:
                     await producer.start()

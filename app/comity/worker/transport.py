@@ -51,6 +51,8 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             metadata_max_age_ms=10_000,
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(session_ms // 3, 1000),
+            # A silent broker must be given up before the session lapses. A long join is retried.
+            request_timeout_ms=10_000,
             rebalance_timeout_ms=_REBALANCE_MS,
             # Waiting out an outage is no reason to leave the group: no replica could do better.
             max_poll_interval_ms=_NEVER_MS,
