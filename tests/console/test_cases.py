@@ -89,6 +89,13 @@ async def test_another_tools_verdict_closes_a_case_and_an_appeal_reopens_it(plat
     assert [(case.sender_id, case.kind) for case in await platform.cases()] == [("a", "appeal")]
 
 
+async def test_a_reopened_lift_has_no_sanction_to_uphold(platform):
+    lifted = await platform.say(INSULT)
+    await platform.rule(lifted, "overturn")
+    await platform.rule(lifted, "appeal")
+    assert [case.kind for case in await platform.cases()] == ["flagged"]
+
+
 async def test_repeats_in_any_order_and_on_several_replicas_change_nothing(platform, now):
     decisions = [await platform.say(DOUBTFUL, sender) for sender in "aabbcd"]
     await platform.rule(decisions[0], "overturn")

@@ -9,6 +9,7 @@ import pytest
 
 from comity.errors import ComityError
 from comity.judge import Judge
+from comity.learning.comparison import checked_labels
 from comity.learning.last_layer import LastLayer
 from comity.learning.promotion import PREVIOUS, copy_model, replace_model, serving_folder
 from comity.learning.refit import fit, refit
@@ -20,7 +21,7 @@ from comity.tagger.encoder import Encoder, Exit, Head, Layer
 from comity.tagger.export import export_model
 from comity.tagger.manifest import default_folder, read_manifest
 from comity.tagger.tagger import Tagger
-from comity.training.examples import read_examples
+from comity.training.examples import Example, read_examples
 from tests.tiny_model import LABELS, word_tokenizer
 from tests.traffic import event
 
@@ -117,6 +118,8 @@ async def test_verdicts_become_a_better_model(settings, run_comity, serving, eva
     assert read_manifest(serving / PREVIOUS).version == before
     assert accuracy(serving / PREVIOUS) == 0.5
     assert accuracy(serving) > 0.95
+    old, new = (Tagger(model).tag([RUDE])[0].scores for model in (serving / PREVIOUS, serving))
+    assert [label for label in LABELS if old[label] != new[label]] == ["toxic"]
 
     refused = run("promote", serving / PREVIOUS, "--evaluation", evaluation)
     assert refused.returncode == 1 and "no better overall" in refused.stderr
@@ -128,9 +131,9 @@ def test_each_refit_starts_from_the_original(original, tmp_path):
         texts = [*chat(seed, 100), "", "word1 " * 200 + RUDE]
         return [{"text": t, "sender_id": t, "labels": {"toxic": int(RUDE in t)}} for t in texts]
 
-    refit(original, rows(4), tmp_path / "first")
-    second = refit(tmp_path / "first", rows(5), tmp_path / "second")
-    assert second.references == refit(original, rows(5), tmp_path / "direct").references
+    refit(original, rows(4), ["toxic"], tmp_path / "first")
+    second = refit(tmp_path / "first", rows(5), ["toxic"], tmp_path / "second")
+    assert second.references == refit(original, rows(5), ["toxic"], tmp_path / "direct").references
     assert second.references != read_manifest(original).references
 
 
@@ -151,6 +154,8 @@ def test_the_previous_model_can_be_put_back(serving, tiny_model):
 def test_what_cannot_be_done_is_said(tiny_model):
     with pytest.raises(ComityError, match="cannot be refitted"):
         LastLayer(tiny_model)
+    with pytest.raises(ComityError, match="with and without"):
+        checked_labels([Example("hello", {"toxic": 0, "spam": 1})], LABELS)
     for folder in None, default_folder():
         with pytest.raises(ComityError, match="a folder of your own"):
             serving_folder(folder)

@@ -34,8 +34,9 @@ def promote(
     """Replace the model, if the candidate is better overall and worse for no label or language."""
     from comity.learning.promotion import serving_folder
 
-    examples = _test_rows(evaluation)
-    if not _promote(serving_folder(model), candidate, examples):
+    examples, folder = _test_rows(evaluation), serving_folder(model)
+    _checked_labels(folder, examples, "they are not checked")
+    if not _promote(folder, candidate, examples):
         raise Exit(1)
 
 
@@ -48,6 +49,7 @@ def retrain(evaluation: Evaluation, model: Serving = None) -> None:
     from comity.tagger.normalise import normalise
 
     examples, folder = _test_rows(evaluation), serving_folder(model)
+    labels = _checked_labels(folder, examples, "they are not refitted")
     held_out = {normalise(example.text).casefold() for example in examples}
     rows = [row for row in _verdict_rows() if normalise(row["text"]).casefold() not in held_out]
     if len(rows) < MIN_ROWS:
@@ -55,8 +57,19 @@ def retrain(evaluation: Evaluation, model: Serving = None) -> None:
         return
     _say(f"Refitting to {len(rows):,} judged messages...")
     with TemporaryDirectory() as candidate:
-        refit(folder, rows, Path(candidate))
+        refit(folder, rows, labels, Path(candidate))
         _promote(folder, Path(candidate), examples)
+
+
+def _checked_labels(folder: Path, examples: "list[Example]", otherwise: str) -> list[str]:
+    from comity.learning.comparison import checked_labels
+    from comity.tagger.manifest import read_manifest
+
+    labels = read_manifest(folder).labels
+    checked = checked_labels(examples, labels)
+    if others := [label for label in labels if label not in checked]:
+        _say(f"The evaluation set cannot judge {', '.join(others)}, so {otherwise}.")
+    return checked
 
 
 def _promote(folder: Path, candidate: Path, examples: "list[Example]") -> bool:

@@ -67,7 +67,7 @@ class Item(NamedTuple):
             return None
         if decision.route != "queue":
             return "suspension" if decision.action and decision.action.ask_to_suspend else None
-        if decision.has_reason(APPEAL.code) and decision.action:
+        if decision.has_reason(APPEAL.code) and self.standing_action:
             return "appeal"
         if decision.has_reason(SELF_HARM.code):
             return "self_harm"

@@ -15,7 +15,7 @@ from comity.console.store import Store
 from comity.learning.rows import training_row
 from comity.ledger.connection import Command
 from comity.policy import pseudonym
-from comity.records import FORMAT, encode, moment
+from comity.records import FORMAT, Verdict, encode, moment
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ async def describe_user(store: Store, user_id: str) -> dict[str, Any]:
         "erased_at": history.erased_at and moment(history.erased_at).isoformat(),
         "decisions": [
             to_builtins(item.decision)
-            | {"text": item.remembered.first.text, "verdicts": to_builtins(item.verdicts)}
+            | {"text": item.remembered.first.text, "verdicts": [*map(_dated, item.verdicts)]}
             for item in items
         ],
         "training_rows": [row for item in items if (row := training_row(item.remembered))],
@@ -95,6 +95,10 @@ async def erase_user(store: Store, user_id: str) -> None:
     await store.run(commands)
     kinds = ("sender", "reviews", "quoted", "views")
     await store.one("DEL", *(store.user_key(kind, user_id) for kind in kinds))
+
+
+def _dated(verdict: Verdict) -> dict[str, Any]:
+    return {**to_builtins(verdict), "decided_at": moment(verdict.decided_at).isoformat()}
 
 
 async def _case_ids(store: Store, user_id: str) -> list[str]:

@@ -28,16 +28,23 @@ class Result(NamedTuple):
     """Significantly so, by a one-sided test on the rows' paired differences."""
 
 
+def checked_labels(examples: Sequence[Example], labels: Sequence[str]) -> list[str]:
+    """The labels that some rows have and some lack. A change to any other could go unseen."""
+    targets = targets_of(examples, labels)
+    both = (targets >= 0.5).any(axis=0) & (targets < 0.5).any(axis=0)
+    if not both.any():
+        raise ComityError(
+            f"the evaluation set needs rows with and without one of {', '.join(labels)}"
+        )
+    return [labels[at] for at in np.flatnonzero(both)]
+
+
 def compare(current: Path, candidate: Path, examples: Sequence[Example]) -> list[Result]:
     """Scores both as the worker would. Overall first, then each label, then each language."""
     old, new = Tagger(current), Tagger(candidate)
     if missing := [label for label in old.labels if label not in new.labels]:
         raise ComityError(f"the candidate lacks the current model's {', '.join(missing)}")
     targets = targets_of(examples, old.labels)
-    if not ((targets >= 0.5).any() and (targets < 0.5).any()):
-        raise ComityError(
-            f"the evaluation set needs rows with and without the labels {', '.join(old.labels)}"
-        )
     texts = [example.text for example in examples]
     scores = [
         np.array([[tags.scores[label] for label in old.labels] for tags in tagger.tag(texts)])

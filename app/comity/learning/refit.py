@@ -1,7 +1,7 @@
 """Moves a model's last layer towards the verdicts, as far as held-out verdicts bear out."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +21,17 @@ _PULLS = (1000, 100, 10, 3, 1, 0.3)
 _STEPS = 30
 
 
-def refit(model: Path, rows: Sequence[Mapping[str, Any]], out: Path) -> Manifest:
-    """Writes the refitted model to `out`. `rows` are training rows, the latest last."""
+def refit(
+    model: Path, rows: Sequence[Mapping[str, Any]], labels: Collection[str], out: Path
+) -> Manifest:
+    """Writes the model to `out`, with these labels refitted. The latest rows come last."""
     layer, rows = LastLayer(model), rows[-MAX_ROWS:]
     read, inputs = layer.inputs([row["text"] for row in rows])
     rows, weights = [rows[at] for at in read], layer.original()
     # By sender, or one spammer's near-copies would be on both sides of the check.
     folds = np.array([zlib.crc32(row["sender_id"].encode()) % _FOLDS for row in rows])
-    for at, label in enumerate(layer.manifest.labels):
+    for label in labels:
+        at = layer.manifest.labels.index(label)
         targets = np.array([row["labels"].get(label, np.nan) for row in rows], float)
         weights[at] = fit(weights[at], inputs, targets, folds)
     return layer.write(weights, out)
