@@ -36,7 +36,7 @@ def checked_labels(examples: Sequence[Example], labels: Sequence[str]) -> list[s
         raise ComityError(
             f"the evaluation set needs rows with and without one of {', '.join(labels)}"
         )
-    return [labels[at] for at in np.flatnonzero(both)]
+    return [label for label, checked in zip(labels, both, strict=True) if checked]
 
 
 def compare(current: Path, candidate: Path, examples: Sequence[Example]) -> list[Result]:
