@@ -31,8 +31,8 @@ class Result(NamedTuple):
 def checked_labels(examples: Sequence[Example], labels: Sequence[str]) -> list[str]:
     """The labels that some rows have and some lack. A change to any other could go unseen."""
     targets = targets_of(examples, labels)
-    both = (targets >= 0.5).any(axis=0) & (targets < 0.5).any(axis=0)
-    if not both.any():
+    both = [(column >= 0.5).any() and (column < 0.5).any() for column in targets.T]
+    if not any(both):
         raise ComityError(
             f"the evaluation set needs rows with and without one of {', '.join(labels)}"
         )
