@@ -177,6 +177,15 @@ async def test_context_is_the_last_messages_of_the_conversation(chat):
     assert (await chat.say(INSULT, to="pal", after=HOUR)).context is None
 
 
+async def test_context_holds_nothing_later_and_nothing_erased_however_it_is_dated(chat):
+    insult = chat.message(INSULT, to="pal")
+    await chat.decide(insult)
+    await chat.say("later", "pal", to="sam", after=1, sent_at=START + DAY)
+    assert (await chat.decide(insult))[0].context is None
+    await chat.ledger.erase("pal", chat.now)
+    assert [line.text for line in (await chat.say(THREAT, to="pal")).context] == [INSULT]
+
+
 async def test_erasure_survives_a_replay(chat):
     messages = [chat.message(THREAT, to="pal"), chat.message(INSULT, "pal", to="sam")]
     sanction, _ = await chat.decide(*messages)

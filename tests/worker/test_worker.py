@@ -167,7 +167,7 @@ async def test_verdicts_revise_decisions_and_unknown_ones_are_dead_letters(setti
     assert (letter["topic"], letter["offset"]) == (settings.topics.verdicts, 1)
 
 
-async def test_shadow_mode_touches_nothing_live(settings, tiny_model, show_user):
+async def test_shadow_mode_touches_nothing_live(settings, tiny_model, show_user, run_comity):
     shadow = settings.model_copy(update={"shadow": True})
     await create_topics(shadow, partitions=1)
     await publish(settings, [event(THREAT)])
@@ -176,6 +176,8 @@ async def test_shadow_mode_touches_nothing_live(settings, tiny_model, show_user)
     assert [one["route"] for one in await read(shadow)] == ["sanction"]
     assert (await read(settings), await lag(settings)) == ([], 1)
     assert [show_user(where, "sam")["strikes"] for where in (shadow, settings)] == [1, 0]
+    run_comity("user", "erase", "sam", settings=settings)
+    assert show_user(shadow, "sam")["decisions"] == []
 
 
 @pytest.mark.parametrize(

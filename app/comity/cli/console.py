@@ -1,6 +1,5 @@
 """`comity console`."""
 
-import logging
 from typing import Annotated
 
 from typer import Option
@@ -15,7 +14,7 @@ def console(
 
     from comity.console.serve import run_console
     from comity.settings import load_settings
+    from comity.telemetry import configure_logs
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.CRITICAL)
-    logging.getLogger("comity").setLevel(logging.INFO)
+    configure_logs()
     asyncio.run(run_console(load_settings(), host, port))

@@ -19,8 +19,9 @@ def show(user_id: UserId) -> None:
     from comity.cli.replay import DECISION_COLUMNS
     from comity.console.privacy import describe_user
     from comity.console.store import with_store
+    from comity.settings import load_settings
 
-    record = asyncio.run(with_store(describe_user, user_id))
+    record = asyncio.run(with_store(describe_user, user_id, load_settings()))
     if not sys.stdout.isatty():
         output.show([record])
         return
@@ -41,6 +42,9 @@ def erase(user_id: UserId) -> None:
     from comity.cli import output
     from comity.console.privacy import erase_user
     from comity.console.store import with_store
+    from comity.settings import load_settings
 
-    asyncio.run(with_store(erase_user, user_id))
+    for shadow in (False, True):  # A shadow worker keeps copies of its own.
+        settings = load_settings().model_copy(update={"shadow": shadow})
+        asyncio.run(with_store(erase_user, user_id, settings))
     output.show([{"sender_id": user_id, "erased": True}])

@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from comity.learning.rows import flagged_labels
 from comity.policy import APPEAL, REPORTED, History, Policy, Remembered, apply_verdict
 from comity.policy.decide import SELF_HARM
 from comity.records import Action, Decision, Verdict
@@ -57,8 +56,7 @@ class Item(NamedTuple):
 
     @property
     def standing_action(self) -> Action | None:
-        action = self.decision.action
-        return action if action and action.kind != "lift" else None
+        return self.decision.standing_action
 
     @property
     def waits_as(self) -> Kind | None:
@@ -94,7 +92,7 @@ class Item(NamedTuple):
     def labels(self) -> list[str]:
         """The labels that a plain `confirm` upholds."""
         corrected = [one.labels for one in self.verdicts if one.labels and one.verdict == "confirm"]
-        return corrected[-1] if corrected else flagged_labels(self.remembered.first)
+        return corrected[-1] if corrected else self.remembered.first.flagged_labels
 
     @property
     def language(self) -> str:

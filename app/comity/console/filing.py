@@ -122,7 +122,7 @@ class _Filing:
         review = replace(item.review, case_id=self._place(item), counted=count(item))
         self._reviews[decision_id] = review
 
-        life = store.life_of(remembered)
+        life = store.ledger.life_of(remembered)
         index = store.user_key("reviews", news.sender_id)
         self._commands += store.listing(index, decision_id, now + life, now)
         self._commands.append(("SET", store.key("review", decision_id), encode(review), "EX", life))
@@ -156,7 +156,7 @@ class _Filing:
         if case is None or case.kind != kind:
             case = self._case_for(item, kind)
         since = decision.decided_at.timestamp()
-        expires_at = since + self._store.life_of(item.remembered)
+        expires_at = since + self._store.ledger.life_of(item.remembered)
         member = Member(decision.priority or 0, item.labels, item.language, since, expires_at)
         self._changing(case).members[decision.decision_id] = member
         return case.id

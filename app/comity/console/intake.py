@@ -15,6 +15,7 @@ from comity.console.queue import Queue
 from comity.console.store import Store
 from comity.errors import ComityError
 from comity.kafka import client_options
+from comity.kafka.group import GroupConsumer
 from comity.records import BadRecord, Decision, parse_verdict
 from comity.records.dead_letter import Record
 from comity.settings import Settings
@@ -33,7 +34,7 @@ def followed_topics(settings: Settings) -> list[str]:
 async def follow_topics(store: Store) -> None:
     """Runs until cancelled. An offset is committed only once its record is filed."""
     settings = store.settings
-    consumer = AIOKafkaConsumer(
+    consumer = GroupConsumer(
         *followed_topics(settings),
         **client_options(settings),
         group_id=f"{settings.consumer_group}.console",

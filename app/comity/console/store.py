@@ -20,13 +20,12 @@ USER and MODERATOR are hashes. Records carry a `format`, and the prefix has one 
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from math import ceil
 from typing import Any, TypeVar
 
 from comity.ledger.connection import Command, RedisConnection, connect_redis
 from comity.ledger.redis import RedisLedger
-from comity.policy import Policy, Remembered, load_policy, pseudonym
-from comity.settings import Settings, load_settings
+from comity.policy import Policy, load_policy, pseudonym
+from comity.settings import Settings
 
 ResultT = TypeVar("ResultT")
 
@@ -55,18 +54,13 @@ class Store:
         self.ledger = RedisLedger(redis, settings, policy)
         self.settings = settings
         self.policy = policy
-        self.short_life = ceil(settings.remember_days * DAY)
-        self.long_life = max(self.short_life, ceil(policy.history_lasts))
+        self.short_life, self.long_life = self.ledger.short_life, self.ledger.long_life
 
     def key(self, *parts: str) -> str:
         return ":".join((self.settings.key_prefix, "{console}", "1", *parts))
 
     def user_key(self, kind: str, user_id: str) -> str:
         return self.key(kind, pseudonym(user_id))
-
-    def life_of(self, remembered: Remembered) -> int:
-        """As long as the ledger keeps it."""
-        return self.long_life if remembered.latest.action else self.short_life
 
     async def one(self, *command: str | bytes | float) -> Any:
         return (await self.run([command]))[0]
@@ -83,9 +77,10 @@ class Store:
         ]
 
 
-async def with_store(work: Callable[[Store, str], Awaitable[ResultT]], user_id: str) -> ResultT:
-    """Does one piece of work on the Redis that the environment names."""
-    settings = load_settings()
+async def with_store(
+    work: Callable[[Store, str], Awaitable[ResultT]], user_id: str, settings: Settings
+) -> ResultT:
+    """Connects for one piece of work."""
     async with connect_redis(settings) as redis:
         return await work(Store(redis, settings, load_policy(settings.policy)), user_id)
 

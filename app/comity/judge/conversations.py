@@ -37,9 +37,11 @@ class Conversations:
                     continue
                 key = (sender, recipient) if sender < recipient else (recipient, sender)
             lines = recent.pop(key, (0, ()))[1]
-            if position in wanted:
-                before[position] = [line for line in lines if line[:2] != (sender, message.id)]
-            line = (sender, message.id, message.sent_at, message.text[:MAX_CHARACTERS])
+            at = min(message.sent_at, message.received_at)
+            line = (sender, message.id, at, message.text[:MAX_CHARACTERS])
+            if position in wanted:  # After a repeat, the buffer can hold later lines, and doubles.
+                earlier = (one for one in lines if one[2] <= at and one[:2] != line[:2])
+                before[position] = list(dict.fromkeys(earlier))
             recent[key] = now, (*lines, line)[-length:]
         for _ in range(len(recent) - MAX_CONVERSATIONS):
             recent.popitem(last=False)

@@ -1,23 +1,13 @@
 """Verdicts as training rows. They are made from the ledger each time, so erasure covers them."""
 
-from collections.abc import AsyncIterator
 from typing import Any
 
-from msgspec.json import decode
-
-from comity.ledger.connection import RedisConnection, connect_redis
-from comity.policy import Remembered
+from comity.ledger.connection import connect_redis
+from comity.ledger.redis import RedisLedger
+from comity.policy import Remembered, load_policy
 from comity.policy.decide import SELF_HARM
-from comity.records import FORMAT, Decision, moment
+from comity.records import FORMAT, moment
 from comity.settings import Settings
-
-_KEYS_PER_READ = 1000
-
-
-def flagged_labels(decision: Decision) -> list[str]:
-    """The labels whose rules fired."""
-    fired = [reason.code.partition(":")[2] for reason in decision.reasons or ()]
-    return [*filter(None, fired)] or decision.labels
 
 
 def training_row(remembered: Remembered) -> dict[str, Any] | None:
@@ -33,7 +23,7 @@ def training_row(remembered: Remembered) -> dict[str, Any] | None:
     elif first.has_reason(SELF_HARM.code):  # Such a `confirm` only closes the case.
         return None
     else:
-        labels = dict.fromkeys(flagged_labels(first), 1)
+        labels = dict.fromkeys(first.flagged_labels, 1)
     if not labels:
         return None
     return {
@@ -52,19 +42,9 @@ async def export_rows(settings: Settings, now: float) -> list[dict[str, Any]]:
     since = now - settings.remember_days * 86_400
     rows = {}
     async with connect_redis(settings) as redis:
-        async for remembered in _all_remembered(redis, settings):
+        async for remembered in RedisLedger(
+            redis, settings, load_policy(settings.policy)
+        ).everything():
             if (row := training_row(remembered)) and remembered.verdicts[-1].decided_at >= since:
                 rows[row["decision_id"]] = row
     return sorted(rows.values(), key=lambda row: (row["judged_at"], row["decision_id"]))
-
-
-async def _all_remembered(redis: RedisConnection, settings: Settings) -> AsyncIterator[Remembered]:
-    """In no set order, and some perhaps twice."""
-    pattern = f"{settings.key_prefix}:{{*}}:decision:*"
-    keys = [key async for key in redis.client.scan_iter(pattern, _KEYS_PER_READ)]
-    for start in range(0, len(keys), _KEYS_PER_READ):
-        for stored in await redis.run(
-            [("GET", key) for key in keys[start : start + _KEYS_PER_READ]]
-        ):
-            if stored:
-                yield decode(stored, type=Remembered)

@@ -7,7 +7,7 @@ PREFIX:{brake}:messages      messages in each bucket of the window
 PREFIX:{brake}:senders       sanctioned senders, scored by bucket
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from math import ceil
 from typing import TypeVar
 
@@ -22,6 +22,8 @@ from comity.records import encode
 from comity.settings import Settings
 
 StoredT = TypeVar("StoredT")
+
+_KEYS_PER_READ = 1000
 
 # KEYS: history, index, decisions. ARGV: version, history, its life, now, then (id, value, life)s.
 # Redis refuses a script for lack of memory only at its first write, so none is left half done.
@@ -60,8 +62,12 @@ class RedisLedger:
         self._redis = connection
         self._prefix = settings.key_prefix
         self._window = policy.brake.window
-        self._short_life = ceil(settings.remember_days * 86_400)
-        self._long_life = max(self._short_life, ceil(policy.history_lasts))
+        self.short_life = ceil(settings.remember_days * 86_400)
+        self.long_life = max(self.short_life, ceil(policy.history_lasts))
+
+    def life_of(self, remembered: Remembered) -> int:
+        """In seconds. A sanction lasts for as long as it can be appealed."""
+        return self.long_life if remembered.latest.action else self.short_life
 
     async def read(self, wanted: Mapping[str, Collection[str]]) -> dict[str, Account]:
         commands: list[Command] = []
@@ -88,10 +94,10 @@ class RedisLedger:
         home, version = self._home(account.sender_id), account.version_read
         history = replace(account.history, version=version + 1, written_at=now)
         keys = [f"{home}:history", f"{home}:decisions"]
-        values: list[str | bytes | int] = [version, encode(history), self._long_life, int(now)]
+        values: list[str | bytes | int] = [version, encode(history), self.long_life, int(now)]
         for decision_id in account.changed:
             remembered = account.decisions[decision_id]
-            life = self._long_life if remembered.latest.action else self._short_life
+            life = self.life_of(remembered)
             keys.append(f"{home}:decision:{decision_id}")
             values += (decision_id, encode(remembered), life)
         # EVAL, since pipelines do not load scripts, and a restart or a failover forgets them.
@@ -100,6 +106,15 @@ class RedisLedger:
     async def decisions(self, sender_id: str) -> list[Remembered]:
         accounts = await self.read({sender_id: await self._decision_ids(sender_id)})
         return list(accounts[sender_id].decisions.values())
+
+    async def everything(self) -> AsyncIterator[Remembered]:
+        """Every sender's decisions, in no set order, and some perhaps twice."""
+        pattern = f"{self._prefix}:{{*}}:decision:*"
+        keys = [key async for key in self._redis.client.scan_iter(pattern, _KEYS_PER_READ)]
+        for start in range(0, len(keys), _KEYS_PER_READ):
+            reads = [("GET", key) for key in keys[start : start + _KEYS_PER_READ]]
+            for stored in filter(None, await self._redis.run(reads)):
+                yield _decode(stored, Remembered)
 
     async def erase(self, sender_id: str, now: float) -> None:
         home = self._home(sender_id)

@@ -28,7 +28,8 @@ def weigh(
     reasons = []
     strikes = history.strike_count(policy)
     if strikes and context.odds_per_strike:
-        reasons.append(Reason("strikes", f"The sender already has {strikes} strike(s)."))
+        counted = "a strike" if strikes == 1 else f"{strikes} strikes"
+        reasons.append(Reason("strikes", f"The sender already has {counted}."))
     if context.odds_per_point and any(history.counters.get(label, 0) >= 0.1 for label in rules):
         reasons.append(Reason("counters", "The sender's recent messages scored high too."))
 

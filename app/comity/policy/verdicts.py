@@ -30,7 +30,7 @@ def apply_verdict(
         return Outcome(_appeal(remembered, now), history)
     # A moderator who names labels is saying that the self-harm phrase hid real abuse.
     spared = remembered.first.has_reason(SELF_HARM.code) and not verdict.labels
-    if verdict.verdict == "overturn" or (spared and not _standing_action(remembered.latest)):
+    if verdict.verdict == "overturn" or (spared and not remembered.latest.standing_action):
         return _overturn(verdict, remembered, history, now, policy)
     return _confirm(verdict, remembered, history, now, policy)
 
@@ -39,7 +39,7 @@ def _appeal(remembered: Remembered, now: float) -> Remembered:
     latest = remembered.latest
     if latest.route == "queue":
         return remembered
-    standing = _standing_action(latest)
+    standing = latest.standing_action
     reopened = replace(_revision(remembered, APPEAL, now), route="queue", priority=FIRST)
     return replace(remembered, revised=replace(reopened, suggested_action=standing))
 
@@ -54,7 +54,7 @@ def _confirm(
     history = history.advanced_to(remembered.at, policy).counting(added, remembered.at, policy)
     remembered = replace(remembered, added=added)
 
-    action = _standing_action(latest)
+    action = latest.standing_action
     if action is None:
         history = add_strike(history, latest, remembered.at, policy)
         action = action_for(history, now, policy, by_moderator=True)
@@ -87,7 +87,7 @@ def _overturn(
         incidents=tuple(i for i in history.incidents if i.decision_id != latest.decision_id),
     )
     remembered = replace(remembered, added={})
-    if latest.route != "queue" and not _standing_action(latest):
+    if latest.route != "queue" and not latest.standing_action:
         return Outcome(remembered, history)
 
     decision = replace(
@@ -145,17 +145,12 @@ def after_report(outcome: Outcome, reported: Decision) -> Outcome:
     return outcome._replace(remembered=replace(outcome.remembered, first=decision))
 
 
-def _standing_action(decision: Decision) -> Action | None:
-    return decision.action if decision.action and decision.action.kind != "lift" else None
-
-
 def _labels(verdict: Verdict, remembered: Remembered) -> list[str]:
     """The moderators' latest correction, or else the labels whose rules fired."""
     for given in reversed(remembered.verdicts):
         if given.labels and given.verdict == verdict.verdict:
             return given.labels
-    fired = [reason.code.partition(":")[2] for reason in remembered.first.reasons or ()]
-    return [label for label in fired if label] or remembered.first.labels
+    return remembered.first.flagged_labels
 
 
 def _revision(remembered: Remembered, reason: Reason, now: float) -> Decision:

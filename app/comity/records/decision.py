@@ -85,5 +85,15 @@ class Decision(Struct, omit_defaults=True, gc=False):
     priority: Annotated[int | None, Meta(description="0 to 100; the highest goes first.")] = None
     context: list[EarlierMessage] | None = None
 
+    @property
+    def standing_action(self) -> Action | None:
+        return self.action if self.action and self.action.kind != "lift" else None
+
+    @property
+    def flagged_labels(self) -> list[str]:
+        """The labels whose rules fired, or else those over the model's thresholds."""
+        fired = [reason.code.partition(":")[2] for reason in self.reasons or ()]
+        return [*filter(None, fired)] or self.labels
+
     def has_reason(self, code: str) -> bool:
         return any(reason.code == code for reason in self.reasons or ())
