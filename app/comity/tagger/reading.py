@@ -51,6 +51,9 @@ class Reader:
     def __init__(self, tokenizer: Tokenizer, window: Window) -> None:
         # Someone who types "[SEP]" has written five characters, not the model's separator.
         tokenizer.encode_special_tokens = True
+        # A Unigram vocabulary, such as XLM-R's, spells "</s>" as the separator even so.
+        framing = {*window.prefix, *window.suffix, window.padding}
+        self._reserved = framing.intersection(tokenizer.get_added_tokens_decoder())
         self._tokenizer = tokenizer
         self._window = window
 
@@ -63,6 +66,8 @@ class Reader:
         windows = Windows()
         whole, size = self._window.tokens - self._window.specials, self._window.text_per_cut
         for index, ids in enumerate(self._tokenise(texts, windows.too_long)):
+            if not self._reserved.isdisjoint(ids):
+                ids = [token for token in ids if token not in self._reserved]
             if not ids:
                 continue
             windows.texts.append(index)
@@ -97,7 +102,8 @@ class Reader:
         text = text[:MAX_TEXT_CHARACTERS]
         plain = normalise(text)[:_MAX_PLAIN_CHARACTERS]
         encoding = self._tokenizer.encode(plain, add_special_tokens=False)
-        offsets = encoding.offsets
+        tokens = zip(encoding.ids, encoding.offsets, strict=True)
+        offsets = [place for token, place in tokens if token not in self._reserved]
         start, end = offsets[extent[0]][0], offsets[extent[1] - 1][1]
         return original_offset(text, start), original_offset(text, end)
 
