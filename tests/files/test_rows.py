@@ -139,3 +139,13 @@ OWN_NAMES = {"text": "body.content", "sender_id": "userId"}
 def test_messages_may_use_the_platforms_own_names(save, name, content, expected):
     [row] = read_messages(save(name, content), OWN_NAMES)
     assert (row.message.id, row.message.sender_id, row.message.text) == expected
+
+
+def test_a_last_line_that_looks_like_a_header_loses_no_plain_lines(save):
+    lines = ["hello", "call me, text"]
+    assert fields(save("chat.txt", "\n".join(lines))) == [{"text": line} for line in lines]
+
+
+def test_a_deeply_nested_text_is_one_bad_row(save):
+    path = save("chat.jsonl", '{"text": ' + "[" * 1010 + "]" * 1010 + '}\n{"text": "hi"}')
+    assert [bool(row.error) for row in read_messages(path, {})] == [True, False]

@@ -1,4 +1,4 @@
-from comity.records import BadRecord
+from comity.records import BadRecord, encode, parse_verdict
 from tests.chat import DAY, HOUR, START, codes
 from tests.tiny_model import DOUBTFUL, INSULT, MILD, POISON, THREAT
 
@@ -111,3 +111,16 @@ async def test_a_reported_text_that_the_model_fails_on_says_so(chat):
     message = chat.message(POISON)
     case = await chat.judge.report(message, chat.scores([message]))
     assert codes(case) == ["reported", "model_failed"]
+
+
+async def test_the_largest_revision_fits_in_one_kafka_record(chat):
+    wide = "\x01"  # Six bytes in JSON.
+    names = dict.fromkeys(["id", "to", "conversation_id", "surface", "lang"], wide * 512)
+    message = chat.message(DOUBTFUL + wide * 65_536, wide * 512, **names)
+    (case,) = await chat.decide(message)
+    event = {"decision_id": case.decision_id, "sender_id": case.sender_id, "moderator": "mo"}
+    event |= {"verdict": "confirm", "labels": [wide * 100] * 100}
+    (sanction,) = await chat.judge.review([parse_verdict(encode(event), chat.now)])
+    longest_context = 20 * 6 * (500 + 512 + 20)
+    assert sanction.route == "sanction"
+    assert len(encode(sanction)) + longest_context < 1_000_000

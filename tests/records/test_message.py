@@ -49,6 +49,8 @@ def test_decision_id_depends_on_sender_id_and_text_only():
         "21.09.2026 14:13:20",
         "9/21/2026 2:13:20 PM",
         "Mon, 21 Sep 2026 14:13:20 GMT",
+        "Mon Sep 21 2026 17:13:20 GMT+0300",
+        "21 Sep 2026 09:13:20 UTC-5",
         1_790_000_000,
         1_790_000_000_000,
         "1790000000",
@@ -93,6 +95,7 @@ def test_bad_fields_name_their_cause(changes, cause):
         (b'{"id": 1, "text": "secret"}', "missing required field `sender_id`"),
         (b'{"id": 1, "text": "secret', "not valid JSON"),
         (b'{"id": 1, "sender_id": 1, "text": "secret \xff"}', "not UTF-8"),
+        (b'{"id": 1, "sender_id": 1, "text": "a", "sent_at": "secret"}', "not a possible date"),
         (b'["secret"]', "not a JSON object"),
         (b'{"secret": ' + b"[" * 100_000, "nested too deeply"),
     ],
@@ -131,6 +134,13 @@ def test_a_verdict_cannot_be_dated_after_its_record():
     assert (parsed.sender_id, parsed.decided_at) == ("1", RECEIVED)
     with pytest.raises(BadRecord, match=r"\$.verdict"):
         parse_verdict(encode(verdict | {"verdict": "ban"}), RECEIVED)
+
+
+@pytest.mark.parametrize("labels", [["\ud800"], ["x" * 101], ["x"] * 101, [""]], ids=range(4))
+def test_a_verdict_whose_labels_could_not_be_sent_on_is_refused(labels):
+    verdict = {"decision_id": "d", "sender_id": 1, "moderator": "m", "verdict": "confirm"}
+    with pytest.raises(BadRecord, match="labels"):
+        parse_verdict(json.dumps(verdict | {"labels": labels}).encode(), RECEIVED)
 
 
 any_text = st.text(st.characters(exclude_categories=()), max_size=20)

@@ -5,10 +5,11 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
+from zlib import crc32
 
 from comity.files.reader import read_rows
 from comity.files.row import Row
-from comity.records import BadRecord, Message, MessageEvent, MessageParser, complete_row, encode
+from comity.records import BadRecord, Message, MessageEvent, MessageParser, encode
 
 
 class FileMessage(NamedTuple):
@@ -40,9 +41,17 @@ def as_published(event: Mapping[str, Any], fields: Mapping[str, str]) -> bytes:
 
 
 def _value(row: Row, text: str, fields: Mapping[str, str]) -> bytes:
-    if len(row.fields) == 1 and (only := row.fields.get(text, row.fields.get("text"))) is not None:
-        return as_published(complete_row({"text": only}, row.line), fields)
+    only = row.fields.get(text, row.fields.get("text")) if len(row.fields) == 1 else None
+    if isinstance(only, str):
+        return as_published(_lone_text(only, row.line), fields)
     return row.raw or _encode(row.fields)
+
+
+def _lone_text(text: str, line: int) -> dict[str, str]:
+    """Make a message of a row that is only text. Each has its own sender, and so no history."""
+    # The checksum keeps this line apart from the same line of another file.
+    checksum = crc32(ascii(text).encode())
+    return {"id": str(line), "sender_id": f"line-{line}-{checksum:08x}", "text": text}
 
 
 def _encode(fields: Mapping[str, Any]) -> bytes:

@@ -49,7 +49,8 @@ def find_header(
 def fits_table(head: Sequence[Line], header: Header) -> bool:
     """Whether a file that does not say it is a table has a row of the header's width."""
     below = (line.text for line in head if line.number > header.line and line.text.strip())
-    first = next(header.reader(below), header.names)
+    # With nothing below, it is an empty table only if no line above would be lost.
+    first = next(header.reader(below), header.names if header.line == head[0].number else [])
     return len(first) == len(header.names) > 1
 
 

@@ -10,7 +10,7 @@ from comity.records.decision import (
     Standing,
     Statement,
 )
-from comity.records.message import Message, MessageEvent, MessageParser, complete_row
+from comity.records.message import Message, MessageEvent, MessageParser
 from comity.records.verdict import Verdict, VerdictEvent, parse_verdict
 from comity.records.wire import FORMAT, BadRecord, encode, moment
 
@@ -30,7 +30,6 @@ __all__ = [
     "Statement",
     "Verdict",
     "VerdictEvent",
-    "complete_row",
     "encode",
     "moment",
     "parse_verdict",

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Annotated, Any
-from zlib import crc32
 
 import msgspec
 
@@ -95,12 +94,3 @@ def look_up(fields: Mapping[str, Any], path: str) -> Any:
     for step in path.split("."):
         value = value.get(step) if isinstance(value, dict) else None
     return value
-
-
-def complete_row(fields: dict[str, Any], line: int) -> dict[str, Any]:
-    """Make a message of a row that is only text. Each has its own sender, and so no history."""
-    if fields.keys() != {"text"}:
-        return fields
-    # The checksum keeps this line apart from the same line of another file.
-    checksum = crc32(ascii(fields["text"]).encode())
-    return {"id": str(line), "sender_id": f"line-{line}-{checksum:08x}", **fields}

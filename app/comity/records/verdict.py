@@ -7,6 +7,8 @@ import msgspec
 from comity.records.wire import Id, Name, convert, epoch_seconds, load_object
 
 VerdictKind = Literal["confirm", "overturn", "appeal"]
+# A decision repeats its labels three times, and must still fit in one Kafka record.
+Label = Annotated[str, msgspec.Meta(min_length=1, max_length=100)]
 
 
 class VerdictEvent(msgspec.Struct, omit_defaults=True):
@@ -20,7 +22,7 @@ class VerdictEvent(msgspec.Struct, omit_defaults=True):
         Name | float | None, msgspec.Meta(description="The default is the record's timestamp.")
     ] = None
     labels: Annotated[
-        Annotated[list[Name], msgspec.Meta(max_length=256)] | None,
+        Annotated[list[Label], msgspec.Meta(max_length=100)] | None,
         msgspec.Meta(description="The labels that the message should have had."),
     ] = None
     note: Annotated[str, msgspec.Meta(max_length=10_000)] | None = None

@@ -16,6 +16,7 @@ Id = Annotated[str, msgspec.Meta(min_length=1, max_length=512)] | int
 
 _CONFLUENT_PREFIX_BYTES = 5
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_GMT_BEFORE_OFFSET = re.compile("(?:GMT|UTC)(?=[+-])")
 _FIRST_MILLISECONDS = 1e11  # The year 5138 in seconds, and 1973 in milliseconds.
 _LAST_SECOND = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
@@ -25,7 +26,7 @@ encode = msgspec.json.Encoder().encode
 
 
 class BadRecord(Exception):
-    """The cause for a dead letter. It never quotes a message's text."""
+    """The cause for a dead letter. It quotes no date either: in a broken CSV row, that is text."""
 
 
 def load_object(value: bytes) -> dict[str, Any]:
@@ -50,7 +51,8 @@ def convert(fields: Mapping[str, Any], kind: type[RecordT], *, prose: str) -> Re
     names: tuple[str, ...] = kind.__struct_fields__  # type: ignore[attr-defined]
     known = {name: fields[name] for name in names if name in fields}
     for name, value in known.items():
-        if isinstance(value, str) and _SURROGATE.search(value):
+        parts = value if isinstance(value, list) and name != prose else [value]
+        if any(isinstance(part, str) and _SURROGATE.search(part) for part in parts):
             if name != prose:
                 raise BadRecord(f"`{name}` holds a lone surrogate")
             known[name] = _SURROGATE.sub("\ufffd", value)
@@ -75,9 +77,9 @@ def epoch_seconds(value: str | float, field: str) -> float:
             if seconds >= _FIRST_MILLISECONDS:
                 seconds /= 1000
     except (ValueError, ArithmeticError):
-        raise BadRecord(f"`{field}` is not a possible date: {value!r:.60}") from None
+        raise BadRecord(f"`{field}` is not a possible date") from None
     if not 0 <= seconds < _LAST_SECOND:
-        raise BadRecord(f"`{field}` is not a date between 1970 and 9998: {value!r:.60}")
+        raise BadRecord(f"`{field}` is not a date between 1970 and 9998")
     return seconds
 
 
@@ -88,6 +90,7 @@ def _read_date(value: str, field: str) -> datetime:
         year_first = value.strip()[:4].isdigit()
         if year_first and int(value.strip()[5:7].strip("/.-") or 0) > 12:
             raise  # dateutil would take the month for a day.
+    value = _GMT_BEFORE_OFFSET.sub(" ", value)  # dateutil takes "GMT+3" for three hours behind.
     # A date as spreadsheets spell it is certain only if opposite assumptions give the same one.
     one, other = (
         dates.parse(value, default=default, dayfirst=day_first, tzinfos=_known_offset)
@@ -97,7 +100,7 @@ def _read_date(value: str, field: str) -> datetime:
         )
     )
     if one != other:
-        raise BadRecord(f"`{field}` is ambiguous: write {value!r:.60} as 2027-01-31T09:30:00Z")
+        raise BadRecord(f"`{field}` is ambiguous: write it as 2027-01-31T09:30:00Z")
     return one
 
 
