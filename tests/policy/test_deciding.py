@@ -88,6 +88,12 @@ async def test_shared_swearing_counts_for_less_unless_it_is_severe(chat):
         assert (await chat.say(f"{SWEAR} {severe}", to="pal")).route == "sanction"
 
 
+async def test_swearing_back_at_a_threat_earns_its_sender_no_leniency(chat):
+    await chat.say(THREAT, to="victim")
+    await chat.say(SWEAR, "victim", to="sam")
+    assert (await chat.say(f"{SWEAR} {INSULT}", to="victim")).route == "sanction"
+
+
 @pytest.mark.parametrize("word", [SWEAR, SEXUAL])
 async def test_the_default_policy_never_sanctions_swearing_or_sex_alone(tagger, word):
     chat = Chat(tagger, load_policy())
@@ -96,13 +102,27 @@ async def test_the_default_policy_never_sanctions_swearing_or_sex_alone(tagger, 
     assert (await chat.say(word, to="victim")).route == "queue"
 
 
-@pytest.mark.parametrize("text", ["I will kill myself", "gonna K1LL  myself", "死にたい kill"])
+@pytest.mark.parametrize("text", ["I will kill myself", "gonna K1LL  myself", "死にたい idiot"])
 async def test_talk_of_self_harm_goes_first_and_counts_for_nothing(chat, text):
     decision = await chat.say(text)
     assert (decision.route, decision.priority, decision.block) == ("queue", 100, False)
     assert (await chat.rule("confirm", decision)).route == "pass"
     standing = await chat.standing()
     assert (standing.strikes, standing.counters) == (0, {})
+
+
+@pytest.mark.parametrize(
+    "text", [f"I will {THREAT} you kms", f"{HATE} kill myself", f"kms {'so la ' * 99} {THREAT}"]
+)
+async def test_a_self_harm_phrase_does_not_get_severe_abuse_delivered(chat, text):
+    decision = await chat.say(text)
+    assert (decision.route, decision.block, decision.history.strikes) == ("queue", True, 0)
+    assert codes(decision)[:2] == ["self_harm", "still_severe"]
+
+
+async def test_a_phrase_said_of_someone_else_is_no_talk_of_self_harm(chat):
+    assert (await chat.say(f"do you want to die, {INSULT}")).route == "sanction"
+    assert (await chat.say(f"you want to die, {INSULT}? I want to die")).route == "queue"
 
 
 @pytest.mark.parametrize(
@@ -134,6 +154,17 @@ async def test_an_edit_is_judged_afresh_but_earns_and_lifts_nothing(chat):
     assert (await chat.standing()).strikes == 1
     await chat.say(HATE, id="edited", after=40 * DAY)
     assert (await chat.standing()).strikes == 0
+
+
+async def test_an_edit_does_not_count_against_itself(chat):
+    first = await chat.say(DOUBTFUL, id="edited")
+    assert (await chat.say(f"{DOUBTFUL}!", id="edited", after=5)).reasons == first.reasons
+
+
+async def test_a_sender_whom_nobody_stops_keeps_a_bounded_history(chat):
+    times = [START - hours * HOUR for hours in range(120, 0, -1)]
+    *_, last = await chat.decide(*(chat.message(INSULT, sent_at=at) for at in times))
+    assert (last.history.strikes, last.action.ask_to_suspend) == (100, True)
 
 
 async def test_the_brake_trips_after_a_thousand_messages_and_releases_itself(chat):

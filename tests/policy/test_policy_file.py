@@ -2,6 +2,7 @@ import pytest
 
 from comity.errors import ComityError
 from comity.policy import load_policy
+from comity.tagger.normalise import normalise
 from tests.chat import policy_with
 
 
@@ -41,3 +42,11 @@ def test_the_version_follows_the_rules_and_not_the_comments(tmp_path):
     override = '[[overrides]]\nlang = "de"\nlabels.insult = { %s }'
     never, same = (policy_with(tmp_path, override % rule) for rule in ('sanction = "never"', ""))
     assert never.version != same.version
+
+
+def test_every_default_phrase_survives_normalising_and_every_exception_is_needed():
+    rule = load_policy().self_harm
+    assert [phrase for phrase in rule.phrases if not rule.is_in(normalise(phrase))] == []
+    for other in rule.about_others:
+        assert any(phrase in other for phrase in rule.phrases)
+        assert not rule.is_in(normalise(other))

@@ -23,6 +23,7 @@ class Drafter:
     def __init__(self, tagger: Tagger, policy: Policy) -> None:
         policy.check_labels(tagger.labels)
         self._labels, self._model, self._policy = tagger.labels, tagger.version, policy.version
+        self._tagger, self._self_harm = tagger, policy.self_harm
         self._thresholds = np.array([tagger.thresholds[label] for label in tagger.labels])
         self._floors = np.array([policy.floors.get(label, np.inf) for label in tagger.labels])
 
@@ -40,8 +41,19 @@ class Drafter:
             passes[row].labels.append(labels[column])
         over_floor = np.flatnonzero((values >= self._floors).any(axis=1)).tolist()
         rows = sorted({*over_floor, *scores.problems})
-        return passes, {
-            row: gather_evidence(messages[row], passes[row], scores, row) for row in rows
+        cases = {row: gather_evidence(messages[row], passes[row], scores, row) for row in rows}
+        return passes, cases | self._score_besides_self_harm(cases)
+
+    def _score_besides_self_harm(self, cases: dict[int, Evidence]) -> dict[int, Evidence]:
+        """Only the span is scored again, since the caller's event loop waits for it."""
+        rests = {
+            row: self._self_harm.removed_from(normalise(case.text[slice(*case.span)]))
+            for row, case in cases.items()
+            if self._self_harm.is_in(case.plain)
+        }
+        return {
+            row: cases[row]._replace(besides_self_harm=tags.scores)
+            for row, tags in zip(rests, self._tagger.tag([*rests.values()]), strict=True)
         }
 
 

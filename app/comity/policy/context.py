@@ -30,7 +30,12 @@ def weigh(
     if strikes and context.odds_per_strike:
         counted = "a strike" if strikes == 1 else f"{strikes} strikes"
         reasons.append(Reason("strikes", f"The sender already has {counted}."))
-    if context.odds_per_point and any(history.counters.get(label, 0) >= 0.1 for label in rules):
+    # Mending a typo must not make a message count against itself.
+    points = {
+        label: max(count - history.added_by(message.id, label), 0)
+        for label, count in history.counters.items()
+    }
+    if context.odds_per_point and any(points.get(label, 0) >= 0.1 for label in rules):
         reasons.append(Reason("counters", "The sender's recent messages scored high too."))
 
     pattern = 1.0
@@ -47,12 +52,16 @@ def weigh(
     odds = {}
     for label in rules:
         record = context.odds_per_strike * strikes
-        record += context.odds_per_point * history.counters.get(label, 0)
+        record += context.odds_per_point * points.get(label, 0)
         odds[label] = min((1 + record) * pattern, context.max_odds)
 
     noticed = [rule for label, rule in rules.items() if scores[label] >= rule.lowest(odds[label])]
     swore = any(rule.swearing for rule in noticed) and not any(rule.severe for rule in noticed)
-    shared = swore and _swore_back(other_party, message, history.clock, policy)
+    shared = (
+        swore
+        and _swore_back(other_party, message, history.clock, policy)
+        and not _was_severe_to(target, history, rules)
+    )
     if shared:
         odds = {label: factor * context.shared_swearing_odds for label, factor in odds.items()}
         reasons.append(Reason("shared_swearing", "Both sides are swearing, which counts for less."))
@@ -67,4 +76,14 @@ def _swore_back(other_party: History | None, message: Message, at: float, policy
         incident.swore and incident.target == sender
         for incident in other_party.incidents
         if abs(at - incident.at) < policy.context.recent
+    )
+
+
+def _was_severe_to(target: str | None, history: History, rules: dict[str, LabelRule]) -> bool:
+    """Someone who swears back at a threat has not joined in banter."""
+    return any(
+        rule.severe and incident.added.get(label, 0) >= rule.lowest(1)
+        for incident in history.incidents
+        if incident.flagged and incident.target == target
+        for label, rule in rules.items()
     )

@@ -16,6 +16,7 @@ FIRST = 100
 
 BRAKE = Reason("brake", "Too many senders are being sanctioned, so a moderator decides.")
 SELF_HARM = Reason("self_harm", "The sender may be talking of harming themselves.")
+STILL_SEVERE = Reason("still_severe", "It is severe without those words too, so it is withheld.")
 ERASED = Reason("erased", "The sender's data was erased after this message was sent.")
 UNREAD = {
     "too_long": Reason("too_long", "The text is too long to read whole."),
@@ -32,6 +33,8 @@ class Evidence(NamedTuple):
     plain: str
     span: tuple[int, int]
     problem: str | None
+    besides_self_harm: dict[str, float] | None = None
+    """The span's scores without its self-harm phrases, if the text has any."""
 
 
 def draft(
@@ -98,7 +101,11 @@ def decide(
         reasons.insert(0, UNREAD[evidence.problem])
         priority = max(priority, 50)
     if self_harm:
-        reasons.insert(0, SELF_HARM)
+        # Adding such a phrase to a threat must not get the threat delivered.
+        rest = evidence.besides_self_harm
+        remaining = _apply_thresholds(rest, rules, bearing, policy)[0] if rest else []
+        severe = any(rules[label].severe for label in remaining)
+        reasons[:0] = [SELF_HARM, STILL_SEVERE] if severe else [SELF_HARM]
     if earned and braking:
         reasons.insert(0, BRAKE)
     decision = replace(decision, reasons=reasons, text=evidence.text, span=evidence.span)
@@ -117,7 +124,7 @@ def decide(
         )
         decision.statement = state_reasons(decision, action, obvious, policy, automated=True)
     else:
-        block = bool(evidence.problem) or (severe and not self_harm)
+        block = bool(evidence.problem) or severe
         suggested = None if self_harm else action_for(struck, now, policy, by_moderator=True)
         decision = replace(
             decision,
@@ -164,11 +171,10 @@ def _count(
     """Add the scores to the counters. An edit adds only what its earlier versions did not."""
     message = evidence.message
     share = policy.context.shared_swearing_odds if bearing.shared_swearing else 1
-    versions = [incident for incident in history.incidents if incident.message_id == message.id]
     added = {}
     for label, floor in policy.floors.items():
         score = evidence.draft.scores.get(label, 0)
-        amount = round(score * share - sum(v.added.get(label, 0) for v in versions), 4)
+        amount = round(score * share - history.added_by(message.id, label), 4)
         if score >= floor and amount > 0:
             added[label] = amount
     incident = Incident(

@@ -84,6 +84,10 @@ class History(Struct, frozen=True):
             counters[label] = counters.get(label, 0) + amount * fading
         return replace(self, counters={k: v for k, v in counters.items() if v >= _NEGLIGIBLE})
 
+    def added_by(self, message_id: str, label: str) -> float:
+        """What a message's recent versions have put on a counter."""
+        return sum(i.added.get(label, 0) for i in self.incidents if i.message_id == message_id)
+
     def noting(self, incident: Incident) -> "History":
         return replace(self, incidents=(*self.incidents, incident)[-_MAX_INCIDENTS:])
 

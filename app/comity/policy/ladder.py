@@ -6,6 +6,8 @@ from comity.policy.history import History, Strike
 from comity.policy.rules import Policy
 from comity.records import Action, Decision, Statement, moment
 
+# A history is read and written whole, and a sender whom nobody stops would grow it for ever.
+_MAX_STRIKES = 100
 _MAX_MESSAGES_PER_STRIKE = 50
 
 
@@ -17,7 +19,7 @@ def add_strike(history: History, decision: Decision, at: float, policy: Policy) 
     support = {decision.decision_id: decision.message_id}
     shared = next(iter(edited + burst), None)
     if shared is None:
-        strikes.append(Strike(at, support))
+        strikes = sorted([*strikes, Strike(at, support)], key=lambda s: s.at)[-_MAX_STRIKES:]
     elif len(shared.messages) < _MAX_MESSAGES_PER_STRIKE:
         strikes[strikes.index(shared)] = Strike(shared.at, shared.messages | support)
     return replace(history, strikes=tuple(strikes))

@@ -27,6 +27,7 @@ def _seconds(value: object) -> float:
 
 Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, le=100 * 365 * 86_400)]
 Probability = Annotated[float, Field(gt=0, le=1)]
+Phrase = Annotated[str, Field(pattern=r"\S.*\S")]
 Threshold = Annotated[Probability | None, BeforeValidator(lambda v: None if v == "never" else v)]
 
 
@@ -107,16 +108,27 @@ class Brake(_Section):
 
 
 class SelfHarm(_Section):
-    phrases: list[Annotated[str, Field(min_length=2)]]
+    phrases: list[Phrase]
+    about_others: list[Phrase]
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         # A phrase starts a word, but may be inflected. Only Latin letters are sure to mark words.
-        phrases = "|".join(re.escape(phrase.casefold()) for phrase in self.phrases)
-        return re.compile(f"(?<![a-z0-9])(?:{phrases or '(?!)'})")
+        others, own = (
+            "|".join(re.escape(_fold_words(phrase)) for phrase in phrases) or "(?!)"
+            for phrases in (self.about_others, self.phrases)
+        )
+        return re.compile(f"(?<![a-z0-9])(?:{others}|({own}))")
 
     def is_in(self, text: str) -> bool:
-        return bool(self._pattern.search(" ".join(text.casefold().replace("’", "'").split())))
+        return any(self._pattern.findall(_fold_words(text)))
+
+    def removed_from(self, text: str) -> str:
+        return self._pattern.sub(lambda found: " " if found[1] else found[0], _fold_words(text))
+
+
+def _fold_words(text: str) -> str:
+    return " ".join(text.casefold().replace("’", "'").split())
 
 
 class Policy(_Section):
