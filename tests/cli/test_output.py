@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from comity import progress
-from comity.cli.output import Results, show
+from comity.cli.output import Results, field, show
 from comity.errors import ComityError
 
 
@@ -55,3 +55,8 @@ def test_progress_is_drawn_only_on_a_terminal(capsys, monkeypatch, terminal):
     out, err = capsys.readouterr()
     assert len(out.splitlines()) == 1500
     assert ("1,500 rows" in err) == terminal
+
+
+def test_a_nested_field_is_blank_where_a_record_lacks_it():
+    records = [{"action": {"kind": "warn"}}, {"action": "odd"}, {}]
+    assert [*map(field("action", "kind"), records)] == ["warn", None, None]

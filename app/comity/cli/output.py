@@ -5,7 +5,9 @@ import os
 import re
 import signal
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial, reduce
 from itertools import islice
 from typing import Any
 
@@ -16,6 +18,7 @@ Columns = Mapping[str, Callable[[Any], object]]
 
 _RECORDS_PER_WRITE = 100
 _LONGEST_CELL = 400
+_WARNINGS_SHOWN = 20
 # Control codes, the marks that reverse the direction of text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -90,9 +93,20 @@ class Results:
         return capture.get().encode(console.encoding, "replace").decode(console.encoding)
 
 
-def field(name: str) -> Callable[[Record], object]:
-    """A column that shows one field, and nothing where a record lacks it."""
-    return lambda record: record.get(name)
+def field(*path: str) -> Callable[[Record], object]:
+    """A column that shows one field, perhaps nested, and nothing where a record lacks it."""
+
+    def step(value: object, name: str) -> object:
+        return value.get(name) if isinstance(value, Mapping) else None
+
+    return partial(reduce, step, path)
+
+
+def warn(counts: Counter[str], fault: str, warning: str) -> None:
+    """Counts a fault, and names the first few of each kind on standard error."""
+    counts[fault] += 1
+    if counts[fault] <= _WARNINGS_SHOWN:
+        print(f"comity: {printable(warning)}", file=sys.stderr)
 
 
 def printable(text: str) -> str:

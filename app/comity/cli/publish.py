@@ -1,6 +1,5 @@
 """`comity publish`."""
 
-import sys
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
 MAX_VALUE_BYTES = 1_000_000
 # This much fits even if every character is a six-byte escape, and is more than the worker reads.
 _CUT_TEXT_CHARACTERS = 150_000
-_WARNINGS_SHOWN = 20
 
 
 def publish(
@@ -28,7 +26,7 @@ def publish(
     """Send a file's messages to the messages topic, and wait until Kafka has confirmed them."""
     import asyncio
 
-    from comity.cli.output import printable, show
+    from comity.cli.output import show, warn
     from comity.files.messages import read_messages
     from comity.kafka import require_topics
     from comity.kafka.connection import quiet_client
@@ -41,11 +39,6 @@ def publish(
     started = time.monotonic()
     faults = Counter(invalid=0, cut=0)
 
-    def warn(fault: str, warning: str) -> None:
-        faults[fault] += 1
-        if faults[fault] <= _WARNINGS_SHOWN:
-            print(f"comity: {printable(warning)}", file=sys.stderr)
-
     publisher = Publisher(settings)
     try:
         with quiet_client(), publisher:
@@ -54,9 +47,9 @@ def publish(
                 if row.message:
                     key = (row.message.conversation_id or row.message.sender_id).encode()
                 else:
-                    warn("invalid", f"{row.error}; the worker will dead-letter it")
+                    warn(faults, "invalid", f"{row.error}; the worker will dead-letter it")
                 if len(value) > MAX_VALUE_BYTES:
-                    warn("cut", f"line {row.line} is over {MAX_VALUE_BYTES:,} bytes; sent cut")
+                    warn(faults, "cut", f"line {row.line} is over {MAX_VALUE_BYTES:,} bytes; cut")
                     value = _cut(row, fields)
                 publisher.publish(topic, key, value)
     except ComityError as error:

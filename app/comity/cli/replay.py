@@ -8,19 +8,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from comity.cli.output import Columns, Results, field, warn
+
 if TYPE_CHECKING:
-    from comity.cli.output import Columns
     from comity.records import Decision, Message
 
-_WARNINGS_SHOWN = 20
-
-DECISION_COLUMNS: "Columns" = {
-    "sender": lambda decision: decision["sender_id"],
-    "message": lambda decision: decision["message_id"],
-    "route": lambda decision: decision["route"],
-    "action": lambda decision: decision.get("action", {}).get("kind"),
-    "labels": lambda decision: decision["labels"],
-    "text": lambda decision: decision.get("text"),
+DECISION_COLUMNS: Columns = {
+    "sender": field("sender_id"),
+    "message": field("message_id"),
+    "route": field("route"),
+    "action": field("action", "kind"),
+    "labels": field("labels"),
+    "text": field("text"),
 }
 
 
@@ -37,7 +36,6 @@ def replay(
 
     import msgspec
 
-    from comity.cli.output import Results, printable
     from comity.files.messages import read_messages
     from comity.judge import load_tagger
     from comity.judge.replay import replay as replay_messages
@@ -54,9 +52,7 @@ def replay(
             if row.message:
                 yield row.message
             else:
-                totals["dead-letter"] += 1
-                if totals["dead-letter"] <= _WARNINGS_SHOWN:
-                    print(f"comity: {printable(str(row.error))}", file=sys.stderr)
+                warn(totals, "dead-letter", str(row.error))
 
     async def run() -> None:
         results = Results(None if against else DECISION_COLUMNS)

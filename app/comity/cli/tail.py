@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from comity.cli.replay import DECISION_COLUMNS
+
 if TYPE_CHECKING:
     from comity.cli.output import Columns
     from comity.settings import Settings, Topics
@@ -73,17 +75,20 @@ def _columns(topics: "Topics", names: Sequence[str], fields: Mapping[str, str]) 
     """Whole records are too wide for a terminal; a pipe gets them in full."""
     from comity.records.message import look_up
 
+    def showing(*paths: str) -> "Columns":
+        return {path: partial(look_up, path=path) for path in paths}
+
     if set(names) <= set(topics.by_route().values()):
-        paths = ["route", "sender_id", "message_id", "action.kind", "labels", "text"]
+        columns = DECISION_COLUMNS
     elif set(names) == {topics.messages}:
-        paths = [fields.get(name, name) for name in ("id", "sender_id", "conversation_id", "text")]
+        ours = ("id", "sender_id", "conversation_id", "text")
+        columns = showing(*(fields.get(name, name) for name in ours))
     elif set(names) == {topics.verdicts}:
-        paths = ["decision_id", "sender_id", "moderator", "verdict", "note"]
+        columns = showing("decision_id", "sender_id", "moderator", "verdict", "note")
     elif set(names) == {topics.dead_letter}:
-        paths = ["topic", "partition", "offset", "cause"]
+        columns = showing("topic", "partition", "offset", "cause")
     else:
         return {"record": lambda record: record}
 
-    columns = {path.removesuffix(".kind"): partial(look_up, path=path) for path in paths}
-    last = paths[-1]
-    return {**columns, last: lambda record: record.get("unreadable") or look_up(record, last)}
+    *_, (heading, last) = columns.items()
+    return {**columns, heading: lambda record: record.get("unreadable") or last(record)}
