@@ -6,7 +6,7 @@ import re
 import signal
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import uvicorn
 from starlette.types import ASGIApp, Receive
@@ -86,19 +86,13 @@ async def read_body(receive: Receive, content_length: bytes | None, limit: int) 
     """Never holds much more than `limit` bytes, and reads none of a body declared to be larger."""
     if content_length and int(content_length) > limit:
         raise BodyTooLarge
-    event = await receive()
-    body = event.get("body", b"")
-    if event.get("more_body"):  # Most bodies come whole, and are spared the cost of a timer.
-        body = bytearray(body)
-        try:
-            async with asyncio.timeout(_BODY_SECONDS):
-                while event.get("more_body") and len(body) <= limit:
-                    event = await receive()
-                    body += event.get("body", b"")
-        except TimeoutError:
-            raise BodyUnfinished from None
-    if event["type"] == "http.disconnect":
-        raise BodyUnfinished
-    if len(body) > limit:
-        raise BodyTooLarge
-    return bytes(body)
+    body = bytearray()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_BODY_SECONDS):
+            while (event := await receive())["type"] == "http.request":
+                body += event.get("body", b"")
+                if len(body) > limit:
+                    raise BodyTooLarge
+                if not event.get("more_body"):
+                    return bytes(body)
+    raise BodyUnfinished
