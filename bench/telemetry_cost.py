@@ -1,18 +1,18 @@
-"""The worker's CPU for each message, with telemetry and without.
+"""The worker's throughput, and its CPU for each message, with telemetry and without.
 
-    python -m bench.telemetry_cost [MESSAGES [ROUNDS]]
+    python -m bench.telemetry_cost [--model keyword|default] [--messages N] [--rounds N]
 
 It needs COMITY_KAFKA and COMITY_REDIS, as from `comity local`, and makes topics of its own. Real
-workers take turns on one backlog. The keyword model and harmless text cost almost nothing, so
-telemetry's share is at its largest. Every record has a `traceparent`, and 1% are sampled, so the
-search for links runs through most of each batch. Metrics are read every 5 seconds.
+workers take turns on one backlog. The keyword model gets harmless text, which together cost almost
+nothing, so telemetry's share is at its largest. The default model gets distinct chat messages.
+Every record has a `traceparent`, and 1% are sampled. Metrics are read every 5 seconds.
 
-On a busy machine the runs differ by more than telemetry costs. `percent_inside` does not suffer
-from that: it is the share of a run's own CPU spent in the monitor, the exporters and the scrapes.
+On a busy machine the runs differ by more than telemetry costs. `percent_inside` suffers less from
+that: it is the share of a run's own CPU spent in the monitor, the exporters and the scrapes.
 """
 
+import argparse
 import asyncio
-import json
 import os
 import random
 import signal
@@ -22,6 +22,7 @@ import time
 import uuid
 from contextlib import contextmanager, nullcontext, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count, islice
 from operator import sub
 from pathlib import Path
 from statistics import median
@@ -32,17 +33,21 @@ from urllib.request import urlopen
 
 from aiokafka import AIOKafkaProducer
 
+from bench.traffic import as_line, load_traffic
 from comity.cli.output import show
 from comity.kafka import client_options, create_topics
 from comity.kafka.connection import admin_client
+from comity.ledger.connection import connect_redis
 from comity.local.server import free_port
 from comity.settings import Settings
 from tests.tiny_model import build_tiny_model
 
 SCRAPE_SECONDS = 5
+MESSAGES = {"keyword": 1_000_000, "default": 100_000}
 
 
 class Cost(NamedTuple):
+    per_second: float
     microseconds: float
     percent_inside: float
 
@@ -54,22 +59,31 @@ class Collector(BaseHTTPRequestHandler):
         self.end_headers()
 
 
-async def fill(settings, messages):
+def events_for(model):
+    if model == "default":
+        return load_traffic(None).endless()
+    return ({"sender_id": f"user-{n % 20_000}", "text": f"see you at {n % 1000}"} for n in count())
+
+
+async def fill(settings, events):
     await create_topics(settings)
     chance = random.Random(0)
     async with AIOKafkaProducer(**client_options(settings), linger_ms=100) as producer:
-        for n in range(messages):
-            event = {"id": n, "sender_id": f"user-{n % 20_000}", "text": f"see you at {n % 1000}"}
+        for n, event in enumerate(events):
             parent = f"00-{n + 1:032x}-{n + 1:016x}-0{int(chance.random() < 0.01)}"
             headers = [("traceparent", parent.encode())]
-            await producer.send(
-                settings.topics.messages, json.dumps(event).encode(), headers=headers
-            )
+            await producer.send(settings.topics.messages, as_line(event, n), headers=headers)
 
 
 async def delete_topics(settings):
     async with admin_client(settings) as admin:
         await admin.delete_topics(list(settings.topics))
+
+
+async def delete_keys(settings):
+    async with connect_redis(settings) as redis:
+        keys = redis.client.scan_iter(f"{settings.key_prefix}:*", 1000)
+        await redis.run([("DEL", key) async for key in keys])
 
 
 def time_telemetry():
@@ -105,7 +119,7 @@ def time_telemetry():
 
 
 def be_the_worker(mode, messages):
-    """Measures CPU on all threads, from the first batch to the last."""
+    """Measures time, and CPU on all threads, from the first batch to the last."""
     from comity.cli.worker import worker
     from comity.telemetry.monitor import Batch, Monitor
     from comity.worker.health import Health
@@ -121,10 +135,10 @@ def be_the_worker(mode, messages):
         finish(lease, chunk)
         if chunk.records:
             done = len(chunk.records) + (marks[-1][0] if marks else 0)
-            marks.append((done, time.process_time(), sum(spent)))
+            marks.append((done, time.monotonic(), time.process_time(), sum(spent)))
             if done >= messages:
-                count, cpu, inside = map(sub, marks[-1], marks[0])
-                print(1e6 * cpu / count, 100 * inside / cpu, flush=True)
+                timed, seconds, cpu, inside = map(sub, marks[-1], marks[0])
+                print(timed / seconds, 1e6 * cpu / timed, 100 * inside / cpu, flush=True)
                 signal.raise_signal(signal.SIGTERM)
 
     Lease.finish = finish_and_mark
@@ -141,18 +155,20 @@ def run(mode, variables, settings, messages):
             if port := variables.get("COMITY_HEALTH_PORT"):
                 with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/metrics") as response:
                     response.read()
-        return Cost(*map(float, process.stdout.read().split()))
+        cost = Cost(*map(float, process.stdout.read().split()))
+    asyncio.run(delete_keys(settings))  # Or the next run would find its decisions already made.
+    return cost
 
 
-def main(messages=1_000_000, rounds=5):
+def main(model, messages, rounds):
     with TemporaryDirectory() as folder, ThreadingHTTPServer(("127.0.0.1", 0), Collector) as server:
         Thread(target=server.serve_forever, daemon=True).start()
         own = f"bench-{uuid.uuid4().hex[:8]}"
         topics = {
             name: f"{own}.{name}" for name in Settings.model_fields if name.endswith("_topic")
         }
-        model = build_tiny_model(Path(folder, "model"))
-        settings = Settings(model=model, device="cpu", threads=1, redis_prefix=own, **topics)
+        path = build_tiny_model(Path(folder, "model")) if model == "keyword" else None
+        settings = Settings(model=path, device="cpu", threads=1, redis_prefix=own, **topics)
         prometheus = {"COMITY_HEALTH_PORT": str(free_port())}
         otlp = {
             "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
@@ -162,22 +178,25 @@ def main(messages=1_000_000, rounds=5):
         modes = {"removed": {}, "prometheus": prometheus, "prometheus and otlp": prometheus | otlp}
         costs = {mode: [] for mode in modes}
         try:
-            asyncio.run(fill(settings, messages))
+            asyncio.run(fill(settings, islice(events_for(model), messages)))
             for _ in range(rounds):
                 for mode, variables in modes.items():
                     costs[mode].append(run(mode, variables, settings, messages))
         finally:
             asyncio.run(delete_topics(settings))
-    medians = {mode: median(one.microseconds for one in runs) for mode, runs in costs.items()}
+    medians = {mode: Cost(*map(median, zip(*runs, strict=True))) for mode, runs in costs.items()}
+    without = medians["removed"]
     show(
         {
             "telemetry": mode,
-            "median_us": round(medians[mode], 2),
-            "percent_more": round(100 * (medians[mode] / medians["removed"] - 1), 1),
-            "percent_inside": round(median(one.percent_inside for one in runs), 1),
-            "runs_us": [round(one.microseconds, 2) for one in runs],
+            "per_second": round(cost.per_second),
+            "percent_slower": round(100 * (1 - cost.per_second / without.per_second), 1),
+            "cpu_us": round(cost.microseconds, 2),
+            "percent_more_cpu": round(100 * (cost.microseconds / without.microseconds - 1), 1),
+            "percent_inside": round(cost.percent_inside, 1),
+            "runs_per_second": [round(one.per_second) for one in costs[mode]],
         }
-        for mode, runs in costs.items()
+        for mode, cost in medians.items()
     )
 
 
@@ -185,4 +204,9 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["worker"]:
         be_the_worker(sys.argv[2], int(sys.argv[3]))
     else:
-        main(*map(int, sys.argv[1:]))
+        parser = argparse.ArgumentParser(prog="python -m bench.telemetry_cost")
+        parser.add_argument("--model", choices=MESSAGES, default="keyword")
+        parser.add_argument("--messages", type=int, help="enough for a run to span several scrapes")
+        parser.add_argument("--rounds", type=int, default=5)
+        options = parser.parse_args()
+        main(options.model, options.messages or MESSAGES[options.model], options.rounds)

@@ -33,6 +33,7 @@ async def forget_a_task():
     await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()})
 
 asyncio.run(forget_a_task())
+raise LookupError(text)
 """
 
 
@@ -54,6 +55,7 @@ def test_only_the_kind_and_place_of_other_peoples_words_are_logged():
         ("py.warnings", None),
         ("comity.telemetry.logs", "ValueError"),
         ("asyncio", "ValueError"),
+        ("comity.telemetry.logs", "LookupError"),
     ]
 
 
@@ -102,4 +104,4 @@ def test_links_are_rationed_by_span_and_by_cpu_time():
     spans = BatchSpans(TracerProvider().get_tracer("test"), "group")
     first, soon, later = (spans.start("topic", records, now).links for now in (1, 1.125, 60))
     assert [link.context.trace_id for link in first] == list(range(1, 129))
-    assert (len(soon), len(later)) == (2 + 200 / 8, 128)
+    assert (len(soon), len(later)) == (1 + 40 / 8, 128)

@@ -69,12 +69,22 @@ def test_a_flood_is_most_of_many_records_and_is_repeated_sparingly(caplog):
     caplog.set_level(logging.ERROR)
     alarm = FloodAlarm("messages")
     alarm.add(10, 10, now=0)
-    assert not alarm.on
+    assert not alarm.is_on(0)
     alarm.add(90, 20, now=1)
-    assert not alarm.on
+    assert not alarm.is_on(1)
     for second in range(2, 62):
         alarm.add(100, 95, now=second)
-    assert alarm.on
+    assert alarm.is_on(62)
     assert len(caplog.records) == 2
     alarm.add(100, 0, now=70)
-    assert not alarm.on
+    assert not alarm.is_on(70)
+
+
+def test_a_flood_lapses_on_a_topic_that_has_gone_quiet():
+    alarm = FloodAlarm("verdicts")
+    alarm.add(100, 100, now=0)
+    alarm.add(1, 1, now=200)
+    alarm.add(5, 0, now=400)
+    assert alarm.is_on(499) and not alarm.is_on(501)
+    alarm.add(1, 1, now=600)
+    assert not alarm.is_on(600)

@@ -1,7 +1,6 @@
 """The web application: signing in, errors, and the headers that every answer carries."""
 
 import logging
-import traceback
 from collections.abc import Awaitable, Callable
 
 from fastapi import APIRouter, FastAPI, Request, Response
@@ -79,11 +78,8 @@ async def _guard(request: Request, answer: Callable[[Request], Awaitable[Respons
     except ComityError as error:
         log.warning("%s", error)
         response = _problem(503, f"{error}. Go back and try again: a repeat does no harm.")
-    except Exception as error:
-        # Only the kind and the place: an error's own words might quote a message.
-        log.error(
-            "%s at\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
-        )
+    except Exception:
+        log.exception("a page failed")
         response = _problem(500, "The console failed. Its log says where.")
     response.headers.update(_HEADERS)
     static = request.url.path.startswith("/static/")

@@ -12,6 +12,7 @@ Signal = tuple[str, str]
 
 _FLOOD_RECORDS = 50
 _FLOOD_REMINDER_SECONDS = 30
+_FLOOD_LAPSE_SECONDS = 300
 
 
 class ShiftAlarm:
@@ -44,24 +45,31 @@ class FloodAlarm:
     """On while most of a topic's records are dead letters, judged 50 or more at a time."""
 
     def __init__(self, topic: str) -> None:
-        self.on = False
+        self._flooded = False
         self._topic = topic
         self._records = self._dead = 0
-        self._quiet_until = float("-inf")
+        self._quiet_until = self._lapses_at = float("-inf")
+
+    def is_on(self, now: float) -> bool:
+        """It lapses, since a quiet topic may take hours to bring the records that would end it."""
+        return self._flooded and now < self._lapses_at
 
     def add(self, records: int, dead: int, now: float) -> None:
+        if dead:
+            self._flooded = self.is_on(now)
+            self._lapses_at = now + _FLOOD_LAPSE_SECONDS
         self._records += records
         self._dead += dead
         if self._records < _FLOOD_RECORDS:
             return
-        was_on, self.on = self.on, 2 * self._dead > self._records
-        if self.on and now >= self._quiet_until:
+        was_on, self._flooded = self._flooded, 2 * self._dead > self._records
+        if self._flooded and now >= self._quiet_until:
             self._quiet_until = now + _FLOOD_REMINDER_SECONDS
             log.error(
                 "%d of the last %d records on %s were unusable, and nothing moderated them: "
                 "`comity tail dead-letter` says why, and `comity redrive` sends them back",
                 *(self._dead, self._records, self._topic),
             )
-        elif was_on and not self.on:
+        elif was_on and not self._flooded:
             log.info("most records on %s are usable again", self._topic)
         self._records = self._dead = 0

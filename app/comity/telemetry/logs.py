@@ -29,11 +29,13 @@ def configure_logs() -> None:
     # Each of these would otherwise print someone else's words by itself.
     logging.raiseExceptions = False
     logging.captureWarnings(True)
-    threading.excepthook = sys.unraisablehook = _log_uncaught
+    sys.excepthook = lambda _, error, __: _log_uncaught(error)
+    sys.unraisablehook = lambda failure: _log_uncaught(failure.exc_value)
+    threading.excepthook = lambda failure: _log_uncaught(failure.exc_value)
 
 
-def _log_uncaught(failure: Any) -> None:
-    log.error("an error was not handled", exc_info=failure.exc_value)
+def _log_uncaught(error: BaseException | None) -> None:
+    log.error("an error was not handled", exc_info=error)
 
 
 def _is_ours(record: logging.LogRecord) -> bool:

@@ -22,6 +22,8 @@ from comity.telemetry.spans import BatchSpans
 
 Stage = Literal["parse", "tokenise", "score", "decide", "deliver"]
 
+_RECORDS_AGED = 128  # Reading every timestamp of a full batch costs more than its histograms.
+
 
 class Batch:
     """The pipeline fills this in. It counts only if the broker then confirms its outcomes."""
@@ -73,7 +75,7 @@ class Monitor:
 
         for metric in series:
             telemetry.watch(metric, partial(self._read, metric))
-        telemetry.watch(Metric.FLOOD, lambda: {(t,): int(f.on) for t, f in self._floods.items()})
+        telemetry.watch(Metric.FLOOD, self._read_floods)
         shifts = self._shift.shifts
         telemetry.watch(Metric.SHIFT, lambda: {of: one.direction for of, one in shifts.items()})
 
@@ -114,10 +116,11 @@ class Monitor:
         record = self._telemetry.record
         for stage, seconds in batch.seconds.items():
             record(Metric.STAGE_DURATION, seconds, stage)
-            span.set_attribute(f"comity.stage.{stage}.duration", seconds)
+        span.set_attributes({f"comity.stage.{s}.duration": n for s, n in batch.seconds.items()})
         record(Metric.PROCESS_DURATION, sum(batch.seconds.values()), *self._consuming(topic))
         record(Metric.BATCH_SIZE, len(records), topic)
-        if (oldest := min(map(attrgetter("timestamp"), records))) > 0:
+        sample = records[:: 1 + len(records) // _RECORDS_AGED]
+        if (oldest := min(map(attrgetter("timestamp"), sample))) > 0:
             record(Metric.EVENT_AGE, max(0, time.time() - oldest / 1000), topic)
 
     def _count(self, topic: str, batch: Batch) -> None:
@@ -156,6 +159,9 @@ class Monitor:
             return {self._consuming(topic): total for topic, total in totals}
         leading = ("kafka", "send") if metric is Metric.SENT else ()
         return {(*leading, name): total for name, total in totals}
+
+    def _read_floods(self) -> Readings:
+        return {(topic,): int(one.is_on(time.monotonic())) for topic, one in self._floods.items()}
 
     def _consuming(self, topic: str) -> tuple[str, ...]:
         return "kafka", "process", topic, self._group

@@ -9,9 +9,9 @@ from opentelemetry.sdk.trace import SpanLimits
 from opentelemetry.trace import Link, Span, SpanContext, SpanKind, TraceFlags, Tracer
 
 # Making and exporting a link costs as much as several messages. So they are rationed by the
-# work that the process does, which keeps their share of it near 1%. A trickle is linked in full.
-LINKS_PER_CPU_SECOND = 200
-LINKS_PER_BATCH = 2
+# work that the process does, which keeps their share of it under 1%. A trickle is linked in full.
+LINKS_PER_CPU_SECOND = 40
+LINKS_PER_BATCH = 1
 _PARENT = re.compile(rb"00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}")
 _SAMPLED_ENDINGS = frozenset(b"13579bdf")
 _SAMPLED_FLAG = TraceFlags(TraceFlags.SAMPLED)
