@@ -184,6 +184,12 @@ async def test_one_sender_cannot_trip_the_brake(chat):
     assert decisions[-1].route == "sanction"
 
 
+@pytest.mark.parametrize(("text", "route"), [(SEXUAL, "queue"), (f"{SEXUAL} {SWEAR}", "sanction")])
+async def test_a_sanction_can_need_a_second_label(tagger, tmp_path, text, route):
+    rule = "[labels.sexual]\nqueue = 0.5\nsanction = 0.9\nsanction_with.toxic = 0.8"
+    assert (await Chat(tagger, policy_with(tmp_path, rule)).say(text)).route == route
+
+
 async def test_overrides_by_surface_and_language(tagger, tmp_path):
     overrides = """
     [[overrides]]

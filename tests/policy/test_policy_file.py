@@ -13,6 +13,7 @@ from tests.chat import policy_with
         ('name = "empty"', "labels: Field required"),
         ("format = 2\nlabels.a.queue = 0.5", "format"),
         ("labels.a.quue = 0.5", "labels.a.quue: Extra inputs"),
+        ("labels.a.sanction_with.b = 0.5", "`sanction_with` names 'b'"),
         ("labels.a.queue = 50", "labels.a.queue: .* less than or equal to 1"),
         ("labels.a = { queue = 0.9, sanction = 0.5 }", "a: `queue` is above `sanction`"),
         ("labels.a.queue = 0.5\nstrikes.burst = 10", 'strikes.burst: write a duration as "90s"'),

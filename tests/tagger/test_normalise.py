@@ -10,6 +10,7 @@ DISGUISED = {
     "what an i d i o t": "what an idiot",
     "such a m o r o n!": "such a moron!",
     "you a s s h o l e": "you asshole",
+    "you \u202eresol\u202c!": "you loser resol!",
     "l.o.s.e.r": "loser",
     "just d-i-e": "just die",
     "s_c_u_m": "scum",

@@ -153,7 +153,11 @@ def _apply_thresholds(
     over: dict[str, list[str]] = {"sanction": [], "queue": []}
     reasons = []
     for label, rule in rules.items():
-        for route, limit in (("sanction", rule.sanction), ("queue", rule.queue)):
+        backed = all(
+            scores.get(other, 0) >= shift(limit, bearing.odds[label])
+            for other, limit in rule.sanction_with.items()
+        )
+        for route, limit in (("sanction", backed and rule.sanction), ("queue", rule.queue)):
             if limit and scores[label] >= (threshold := shift(limit, bearing.odds[label])):
                 words = (
                     f"Scored {scores[label]:.2f} for {wording([label], policy)}, "

@@ -47,6 +47,7 @@ class Thresholds(_Section):
 
 
 class LabelRule(Thresholds):
+    sanction_with: dict[str, Probability] = {}
     wording: str | None = None
     weight: Probability = 0.5
     severe: bool = False
@@ -149,6 +150,11 @@ class Policy(_Section):
                 raise ValueError("an override needs a `surface` or a `lang`")
             for label in override.labels.keys() - self.labels.keys():
                 raise ValueError(f"an override names {label!r}, which is not in [labels]")
+        for label, rule in self.labels.items():
+            for other in rule.sanction_with.keys() - self.labels.keys():
+                raise ValueError(
+                    f"{label}: `sanction_with` names {other!r}, which is not in [labels]"
+                )
         for place, rules in self._rules_by_place.items():
             for label, rule in rules.items():
                 if rule.sanction and (rule.queue or 0) > rule.sanction:

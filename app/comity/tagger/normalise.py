@@ -10,6 +10,8 @@ from comity.tagger.spelling import close_gaps, decode_leet, shorten_runs
 # linear whatever the text (Unicode's own reordering of marks is quadratic), and offsets cheap.
 _PIECE_CHARACTERS = 400
 _PIECE = re.compile(rf".{{1,{_PIECE_CHARACTERS}}}(?:.{{0,100}}?\w{{3}}\s)?", re.DOTALL)
+# What follows a right-to-left override, unless its script (Hebrew to Arabic) runs that way anyway.
+_OVERRIDDEN = re.compile("\u202e([^\u202c\u202e\n\u0590-\u08ff]+)")
 
 
 def normalise(text: str) -> str:
@@ -37,4 +39,6 @@ def _offset_in_piece(piece: str, offset: int) -> int:
 
 
 def _normalise_piece(text: str) -> str:
+    if "\u202e" in text:  # Some screens obey it and some strip it, so both orders are read.
+        text = _OVERRIDDEN.sub(lambda run: f"{run[1][::-1]} {run[1]}", text)
     return shorten_runs(decode_leet(close_gaps(plain_letters(text))))
