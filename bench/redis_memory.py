@@ -1,4 +1,4 @@
-"""Redis's memory for each sender with a record: `python -m bench.redis_memory [SENDERS]`.
+"""Redis's memory for each sender with a record: `python -m bench.redis_memory [SENDERS [ROUTE...]]`.
 
 It starts a Redis of its own, and fills it through the real judge and ledger. The tests' keyword
 model sets the outcome, and has the default model's seven labels.
@@ -53,14 +53,16 @@ async def measure(route, senders, tagger, settings):
     }
 
 
-def main(senders=50_000):
+def main(senders=50_000, *routes):
     with TemporaryDirectory() as folder:
         tagger = Tagger(build_tiny_model(Path(folder, "model")), device="cpu", threads=1)
-        for route in WORDS:
+        for route in routes or WORDS:
             server = RedisServer(Path(folder, route), config={"appendonly": "no"})
             with running(server):
-                show([asyncio.run(measure(route, senders, tagger, Settings(redis=server.url)))])
+                show(
+                    [asyncio.run(measure(route, int(senders), tagger, Settings(redis=server.url)))]
+                )
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])
