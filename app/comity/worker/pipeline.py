@@ -33,7 +33,6 @@ class Pipeline:
         self._tokenising = ThreadPoolExecutor(1, "tokenise")
         self._scoring = ThreadPoolExecutor(1, "score")
         self._deciding = asyncio.Lock()
-        self._confirming = asyncio.Lock()
 
     async def moderate(self, chunk: Chunk) -> None:
         in_thread = asyncio.get_running_loop().run_in_executor
@@ -48,7 +47,8 @@ class Pipeline:
             async with self._deciding:
                 batch.decisions = await self._judge.decide(messages, scores)
                 delivery = await self._send(batch, dead_letters)
-            await self._finish(chunk, delivery)
+            await delivery
+            chunk.lease.finish(chunk)
 
     async def review(self, chunk: Chunk) -> None:
         with self._monitor.batch(self._topics.verdicts, chunk.records) as batch:
@@ -61,20 +61,13 @@ class Pipeline:
                     elif result:
                         batch.decisions.append(result)
                 delivery = await self._send(batch, dead_letters)
-            await self._finish(chunk, delivery)
+            await delivery
+            chunk.lease.finish(chunk)
 
     async def _send(self, batch: Batch, dead_letters: list[Outgoing]) -> asyncio.Future[None]:
         batch.begin("deliver")
         batch.dead_letters = len(dead_letters)
         return await self._outbox.send(dead_letters + self._address(batch.decisions))
-
-    async def _finish(self, chunk: Chunk, delivery: asyncio.Future[None]) -> None:
-        try:
-            async with self._confirming:
-                await delivery
-                chunk.lease.finish(chunk)
-        finally:
-            delivery.cancel()
 
     def _parse(
         self, records: Iterable[Record], parse: Callable[[bytes, float], ParsedT], batch: Batch
