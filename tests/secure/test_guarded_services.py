@@ -8,7 +8,7 @@ import pytest
 from redis import Redis
 
 from comity.kafka import create_topics
-from comity.local import KafkaBroker, RedisServer, conda_program, free_port, running
+from comity.local import RedisServer, conda_program, free_port, running
 from comity.local.server import HOST
 from comity.settings import Settings
 from tests.tiny_model import INSULT
@@ -16,33 +16,7 @@ from tests.traffic import caught_up, event, eventually, publish, read, running_w
 
 PASSWORD = "open-sesame"
 WRONG = "hunter2"
-LOGIN = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
 SENDERS = [f"sender{n}" for n in range(30)]
-
-
-@pytest.fixture(scope="module")
-def kafka(certificate, tmp_path_factory):
-    broker = KafkaBroker(
-        tmp_path_factory.mktemp("kafka"),
-        protocol="SASL_SSL",
-        format_options=["--add-scram", f"SCRAM-SHA-512=[name=ana,password={PASSWORD}]"],
-        config={
-            "ssl.keystore.type": "PEM",
-            "ssl.keystore.location": certificate / "both",
-            "sasl.enabled.mechanisms": "SCRAM-SHA-512",
-            "listener.name.client.scram-sha-512.sasl.jaas.config": LOGIN,
-        },
-    )
-    with running(broker):
-        yield {
-            "kafka": broker.address,
-            "kafka_tls": True,
-            "kafka_ca_file": certificate / "cert",
-            "kafka_sasl_mechanism": "SCRAM-SHA-512",
-            "kafka_username": "ana",
-            "kafka_password": PASSWORD,
-        }
-        broker.kill()
 
 
 def guarded_redis(folder, certificate, **config):

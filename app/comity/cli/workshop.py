@@ -214,7 +214,9 @@ def _workshop() -> Iterator[None]:
     except ModuleNotFoundError as error:
         if str(error.name).partition(".")[0] not in EXTRA_PACKAGES:
             raise
-        raise ComityError("this needs the train extra: pip install 'comity[train]'") from None
+        raise ComityError(
+            "this needs the train extra: pip install '.[train]' in Comity's folder"
+        ) from None
     except OSError as error:
         raise ComityError(f"cannot write {error.filename}: {error.strerror}") from None
 

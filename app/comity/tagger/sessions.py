@@ -50,7 +50,7 @@ def open_on_cuda(graph: Path) -> ort.InferenceSession:
         raise NoCudaError(str(error)) from None
     # When CUDA's libraries are missing, ONNX Runtime quietly gives a CPU session.
     if _CUDA not in session.get_providers():
-        raise NoCudaError("its libraries did not load; install comity[cuda]")
+        raise NoCudaError("its libraries did not load; install Comity's cuda extra")
     return session
 
 
