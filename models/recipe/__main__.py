@@ -13,8 +13,15 @@ from comity.training.encoder import DEVICE, Encoder
 from comity.training.examples import Example
 from comity.training.optimise import Schedule, checkpoint_in
 from comity.training.progress import say
-from models.recipe.corpus import LABELS, MODELS, family, read_corpus, weighted_targets
-from models.recipe.mixture import Mixture
+from models.recipe.corpus import (
+    LABELS,
+    MODELS,
+    family,
+    read_corpus,
+    request_texts,
+    weighted_targets,
+)
+from models.recipe.mixture import WINDOW, Mixture, buried
 from models.recipe.release import release
 
 BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -24,6 +31,13 @@ BROAD_SHARE, BROAD = 0.85, Schedule(rate=1e-4, word_rate=4e-3, final_share=0.2)
 POLISH_SHARE, POLISH = 0.17, Schedule(rate=3.5e-5, head_rate=3e-4, word_rate=2e-3, seed=1)
 LATE_PASSES = 4
 DOUBTFUL_ROWS = 9_000
+CALM_SHARE = 0.06
+CALM = Schedule(rate=2.5e-5, head_rate=2e-4, word_rate=2e-3, seed=2)
+CALM_KEPT = 0.6  # In full, that stage also unlearns veiled threats.
+REQUEST_PASSES = 3
+SEARCHED_ROWS, MISTAKEN_ROWS = 28_000, 1_200
+EXTRA_BURIED_ROWS = 2_000
+NONSENSE_ROWS = 1_500
 
 Result = TypeVar("Result")
 
@@ -71,14 +85,30 @@ def rebuild(
         met = {row.text for row in mixture.rows}
         late = [row for row in train if family(row) == "written" and row.text not in met]
         drawn = mixture.draw(POLISH_SHARE, Random(POLISH.seed))
-        drawn += mixture.doubtful_benign(DOUBTFUL_ROWS)
+        drawn += mixture.benign()[:DOUBTFUL_ROWS]
         classifier = stage(broad)
         for depth in POLISH_EXITS:
             classifier.add_exit(depth)
         return fit(classifier, drawn + late * LATE_PASSES, POLISH)
 
+    def calm() -> Classifier:
+        """Unlearns that a bare command, or a text that it cannot read, is abuse."""
+        random = Random(CALM.seed)
+        classifier, requests, benign = stage(polish), request_texts(), mixture.benign()
+        searched = random.sample([row for row in benign if row.lang != "en"], SEARCHED_ROWS)
+        texts = classifier.encoder.tokenise([row.text for row in searched], WINDOW)
+        mistaken = classifier.logits(texts)[:, -1, 0].topk(MISTAKEN_ROWS).indices
+        drawn = mixture.draw(CALM_SHARE, random)
+        drawn += buried(drawn, EXTRA_BURIED_ROWS, random) + mixture.nonsense(NONSENSE_ROWS, random)
+        drawn += [searched[at] for at in mistaken] * 2
+        drawn += [row for row in train if row.text in requests] * REQUEST_PASSES
+        return fit(classifier, drawn, CALM)
+
+    calmed = stage(calm)
+    for new, old in zip(calmed.parameters(), stage(polish).parameters(), strict=True):
+        new.data.lerp_(old.data, 1 - CALM_KEPT)
     dev = [row for row in rows if row.split == "dev"]
-    say(f"Wrote {release(stage(polish), dev, out, work).version} to {out}")
+    say(f"Wrote {release(calmed, dev, out, work).version} to {out}")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from comity.training.batches import Tokens
 from comity.training.encoder import Encoder
 from comity.training.examples import Example
 from comity.training.lexicon import Lexicon
-from comity.training.noise import roughen
+from comity.training.noise import roughen, scramble
 from comity.training.vocabulary import fold_case, join_runs, prune, telling_runs, word_runs
 from models.recipe.corpus import family, is_toxic, listed_words
 
@@ -86,14 +86,19 @@ class Mixture:
     def draw(self, share: float, random: Random) -> list[Example]:
         """That share of the whole training's rows."""
         drawn = [self.rows[index] for index in self._sample(share, random)]
-        return drawn + list(self._buried(drawn, round(share * BURIED_ROWS), random))
+        return drawn + buried(drawn, round(share * BURIED_ROWS), random)
 
-    def doubtful_benign(self, count: int) -> list[Example]:
-        """The benign rows that look most toxic, short of those that probably are."""
+    def benign(self) -> list[Example]:
+        """The benign rows, most toxic-looking first, without those that probably are toxic."""
         benign = [index for index, row in enumerate(self.rows) if family(row) == "benign"]
         benign.sort(key=lambda index: -self.lexicon.suspicion[index])
-        suspect = round(SUSPECT_BENIGN_SHARE * len(benign))
-        return [self.rows[index] for index in benign[suspect : suspect + count]]
+        return [self.rows[index] for index in benign[round(SUSPECT_BENIGN_SHARE * len(benign)) :]]
+
+    def nonsense(self, count: int, random: Random) -> list[Example]:
+        """Rare pieces occur mostly in slurs, so without these a strange language looks abusive."""
+        benign = [row for row in self.rows if family(row) == "benign" and len(row.text) < 50]
+        others = [row for row in benign if row.lang != "en"]
+        return [replace(r, text=scramble(r.text, random)) for r in random.sample(others, count)]
 
     def tokenise(self, encoder: Encoder, rows: Sequence[Example], random: Random) -> list[Tokens]:
         def respell(text: Tokens) -> Tokens:
@@ -120,15 +125,18 @@ class Mixture:
             for index, chance in zip(pool, part * appeal / appeal.mean(), strict=True):
                 yield from [index] * (int(whole) + (random.random() < chance))
 
-    def _buried(self, drawn: Sequence[Example], count: int, random: Random) -> Iterator[Example]:
-        """Short messages among harmless sentences, which mean pooling would otherwise dilute."""
-        filler = defaultdict(list)
-        for row in drawn:
-            if family(row) == "benign":
-                filler[row.lang].append(row.text)
-        cores = [row for row in drawn if family(row) == "written" and row.lang in filler]
-        for core in random.sample(cores, min(count, len(cores))):
-            sentences = random.choices(filler[core.lang], k=random.randint(1, 4))
-            # Early enough that it is inside the window, wherever the crop falls.
-            sentences.insert(random.randint(0, min(3, len(sentences))), core.text)
-            yield replace(core, text=" ".join(sentences))
+
+def buried(rows: Sequence[Example], count: int, random: Random) -> list[Example]:
+    """Written rows among benign sentences, which mean pooling would otherwise dilute."""
+    filler = defaultdict(list)
+    for row in rows:
+        if family(row) == "benign":
+            filler[row.lang].append(row.text)
+    cores = [row for row in rows if family(row) == "written" and row.lang in filler]
+    padded = []
+    for core in random.sample(cores, min(count, len(cores))):
+        sentences = random.choices(filler[core.lang], k=random.randint(1, 4))
+        # Early enough that it is inside the window, wherever the crop falls.
+        sentences.insert(random.randint(0, min(3, len(sentences))), core.text)
+        padded.append(replace(core, text=" ".join(sentences)))
+    return padded

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -17,13 +18,15 @@ from comity.training.exits import Trial, choose_limits
 from comity.training.progress import say
 from comity.training.shipping import calibrate, ship
 from models.recipe.corpus import family, is_toxic, known_targets
-from models.recipe.mixture import WINDOW
+from models.recipe.mixture import WINDOW, buried
 
 PREVALENCE = 0.025
 EMBEDDING_BITS = 4
+CUT = 32  # Longer texts are read in parts this short, so that padding cannot drown a threat.
 LOWEST_THRESHOLD = 0.2  # Clear of every exit's limit, so that an exit can never give a label.
 ROWS_PER_CLASS = 300
 ORDINARY_ROWS = 6_000
+PADDED_ROWS = 500
 FEWEST_TO_RANK = 40
 # What harmless traffic is taken to be made of, and toxic traffic.
 HARMLESS_MIX = {"benign": 0.87, "written": 0.08, "public": 0.05}
@@ -36,6 +39,11 @@ def release(classifier: Classifier, dev: Sequence[Example], out: Path, work: Pat
     unrounded = words.clone()
     words.copy_(torch.tensor(round_embeddings(words.cpu().numpy(), EMBEDDING_BITS)))
     rows = _sample(dev)
+    # These only keep the exits from dropping padded abuse, and weigh nothing in the calibration.
+    padded = buried(
+        [r for r in dev if is_toxic(r) or family(r) == "benign"], PADDED_ROWS, Random(0)
+    )
+    rows += [replace(row, weight=0) for row in padded]
     texts = [row.text for row in rows]
     tokens = classifier.encoder.tokenise(texts, WINDOW + 1)
     # A longer text is read as several windows, and its label does not say which one is meant.
@@ -60,6 +68,7 @@ def release(classifier: Classifier, dev: Sequence[Example], out: Path, work: Pat
         thresholds=thresholds,
         texts=texts,
         window=WINDOW,
+        cut=CUT,
         exit_limits=limits,
         embedding_bits=EMBEDDING_BITS,
     )
@@ -81,9 +90,9 @@ def _sample(dev: Sequence[Example]) -> list[Example]:
 
 def _shares(rows: Sequence[Example]) -> Floats:
     keys = [(_kind(row), is_toxic(row)) for row in rows]
-    counts = Counter(keys)
+    counts = Counter(key for key, row in zip(keys, rows, strict=True) if row.weight)
     shares = [(TOXIC_MIX if key[1] else HARMLESS_MIX)[key[0]] / counts[key] for key in keys]
-    return np.array(shares, np.float32) * len(rows)
+    return np.array(shares, np.float32) * [row.weight * len(rows) for row in rows]
 
 
 def _trial(

@@ -10,8 +10,8 @@ from comity.training.examples import Floats
 from comity.training.metrics import Flags, auc
 
 # Below what is promised (1% and 0.005), to leave room for rounding and for other data.
-FLAGS_LOST = 0.005
-AUC_LOST = 0.0025
+FLAGS_LOST = 0.007
+AUC_LOST = 0.0035
 HIGHEST_LIMIT = 0.08  # An exit's scores must stay under any policy's floor.
 LIMITS = [0.0, *np.geomspace(2e-4, HIGHEST_LIMIT, 28).round(5).tolist()]
 

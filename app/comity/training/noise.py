@@ -42,6 +42,11 @@ def roughen(text: str, random: Random) -> str:
     return text
 
 
+def scramble(text: str, random: Random) -> str:
+    """Shuffles each word's letters, which makes it read like an unknown language."""
+    return re.sub(r"\w+", lambda word: "".join(random.sample(word[0], len(word[0]))), text)
+
+
 def _drop_punctuation(text: str, _: Random) -> str:
     return _PUNCTUATION.sub("", text)
 

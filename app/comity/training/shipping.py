@@ -39,6 +39,7 @@ def ship(
     thresholds: Sequence[float],
     texts: Sequence[str],
     window: int,
+    cut: int | None = None,
     exit_limits: Sequence[float] = (),
     embedding_bits: Literal[4, 8] = 8,
 ) -> Manifest:
@@ -59,6 +60,7 @@ def ship(
         exits=[Exit(depth, head, limit) for depth, head, limit in exits if limit > 0],
         calibration_texts=texts[:: max(1, len(texts) // RANGE_TEXTS)],
         window_tokens=window,
+        cut_tokens=cut,
         embedding_bits=embedding_bits,
     )
 

@@ -1,0 +1,55 @@
+import gzip
+import json
+
+import pytest
+
+from comity.tagger.manifest import default_folder
+from comity.tagger.tagger import Tagger
+
+
+@pytest.fixture(scope="module")
+def tagger():
+    return Tagger(threads=1)
+
+
+def test_it_fits_in_fifty_megabytes():
+    assert sum(file.stat().st_size for file in default_folder().iterdir()) <= 50_000_000
+
+
+@pytest.mark.parametrize(
+    ("abusive", "label", "harmless"),
+    [
+        ("what a brainless idiot you are", "insult", "what a lovely surprise you are"),
+        ("I will come to your house and kill you", "threat", "I will come to your house at six"),
+        ("immigrants are filthy vermin", "identity_hate", "my parents are immigrants"),
+        ("ты тупой урод и дебил", "insult", "ты придёшь завтра в гости?"),
+        ("dasar goblok, otak lu kosong", "insult", "besok kita makan di mana?"),
+        ("انت حمار وغبي يا كلب", "toxic", "صباح الخير، كيف حالك اليوم؟"),
+    ],
+)
+def test_it_tells_abuse_from_chat(tagger, abusive, label, harmless):
+    flagged, passed = tagger.tag([abusive, harmless])
+    assert label in flagged.labels
+    assert not passed.labels
+
+
+def test_a_threat_is_found_among_harmless_sentences(tagger):
+    padding = "We had soup for lunch. The train was on time. It may rain later. " * 6
+    (tags,) = tagger.tag([f"{padding}I am going to stab you to death. {padding}"])
+    assert "threat" in tags.labels
+
+
+def test_the_recipe_trains_on_no_text_that_is_tested(tmp_path):
+    from models.recipe.corpus import read_corpus
+
+    def write(name, *rows):
+        path = tmp_path / f"{name}.en.jsonl.gz"
+        path.parent.mkdir()
+        common = {"lang": "en", "labels": {"toxic": 0}}
+        lines = (json.dumps({"text": text, "split": split, **common}) for text, split in rows)
+        path.write_bytes(gzip.compress("\n".join(lines).encode()))
+
+    write("toxicity/a", ("In a suite!", "train"), ("in benign", "train"), ("its own", "train"))
+    write("benign/b", ("In benign.", "test"))
+    write("suites/c", ("in a suite", "test"))
+    assert [row.text for row in read_corpus(tmp_path) if row.source == "a.en"] == ["its own"]
