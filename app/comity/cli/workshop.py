@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 DEFAULT_BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 EXTRA_PACKAGES = {"matplotlib", "scipy", "sklearn", "torch", "transformers"}
 EVALUATION_COLUMNS = {
-    **{name: name for name in ("group", "label", "rows", "auc")},
+    **{name: name for name in ("label", "rows", "auc")},
     **{"prec": "precision", "recall": "recall", "f1": "f1", "acc": "accuracy"},
     **{"calib": "calibration_error", "load": "review_load", "load prec": "review_precision"},
     **{"micro f1": "micro_f1", "macro f1": "macro_f1"},
@@ -178,7 +178,8 @@ def evaluate(
             {name: None if _undefined(value) else value for name, value in record.items()}
             for record in evaluation.records(by, prevalence)
         ]
-        show(records, {heading: field(name) for heading, name in EVALUATION_COLUMNS.items()})
+        columns = {heading: field(name) for heading, name in EVALUATION_COLUMNS.items()}
+        show(records, {"group": lambda record: record["group"].split("=", 1)[-1], **columns})
         if json:
             json.write_bytes(orjson.dumps({"format": 1, "prevalence": prevalence, "rows": records}))
         if plots:
