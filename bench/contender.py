@@ -45,6 +45,7 @@ WORKERS = {
 _PARTITIONS = 12
 _PATIENCE_SECONDS = 900
 _TICK_SECONDS = 0.005
+_LARGEST_BATCH = 2048
 
 
 @contextmanager
@@ -124,15 +125,21 @@ class Contender:
     async def wait_for_outcomes(self) -> int:
         """Returns the most memory that the worker held meanwhile."""
         partitions = [TopicPartition(t, p) for t in self._outputs for p in range(_PARTITIONS)]
-        peak = 0
+        peak, pause, began, first = 0, 0.02, time.perf_counter(), None
         async with asyncio.timeout(_PATIENCE_SECONDS):
             while True:
-                await asyncio.sleep(0.02)
+                await asyncio.sleep(pause)
                 if self.process.poll() is not None:
                     raise RuntimeError("the worker ended")
                 peak = max(peak, self.process.memory_info().rss)
-                if sum((await self._watcher.end_offsets(partitions)).values()) >= self._published:
+                decided = sum((await self._watcher.end_offsets(partitions)).values())
+                if decided >= self._published:
                     return peak
+                # Looking costs the worker CPU, so look often only near the end.
+                first = decided if first is None else first
+                rate = (decided - first) / (time.perf_counter() - began)
+                left = (self._published - decided - _LARGEST_BATCH) / rate if rate else 0.2
+                pause = min(max(left / 4, 0.05), 0.5)
 
     def _records(self, events: Sequence[Event]) -> list[tuple[str, bytes, bytes]]:
         self._published += len(events)

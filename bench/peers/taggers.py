@@ -13,7 +13,7 @@ LABELS = ("toxic", "severe_toxic", "obscene", "threat", "insult", "identity_hate
 CORES = len(os.sched_getaffinity(0))
 
 _EXPORTS = Path(os.environ.get("BENCH_CACHE", "build/bench"))
-_ONNX_BATCH = 32
+_ONNX_BATCH = 16  # Quicker than 32, and as quick as 8.
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
