@@ -1,4 +1,4 @@
-"""Redis's memory for each sender with a record: `python -m bench.redis_memory [SENDERS [ROUTE...]]`.
+"""Redis's memory for each sender: `python -m bench.redis_memory [SENDERS [ROUTE...]]`.
 
 It starts a Redis of its own, and fills it through the real judge and ledger. The tests' keyword
 model sets the outcome, and has the default model's seven labels.
