@@ -62,3 +62,16 @@ def test_a_coarse_label_is_negative_only_when_all_of_its_fine_ones_are(tmp_path)
     assert [row.labels for row in merged] == [{"abuse": 1}, {}, {"abuse": 0, "spam": 1}]
     with pytest.raises(ComityError, match="no row has: threat"):
         merge_labels([Example("", {"insult": 1})], tmp_path / "map.json")
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_a_table_is_found_under_a_title_with_any_separator(tmp_path, separator):
+    table = "Labels for May\n\ncomment_text,toxic\nhi,0\n".replace(",", separator)
+    (tmp_path / "r.csv").write_text(table)
+    (row,) = read_examples([tmp_path / "r.csv"])
+    assert (row.text, row.labels) == ("hi", {"toxic": 0})
+
+
+def test_plain_lines_with_commas_are_no_table(tmp_path):
+    (tmp_path / "chat.txt").write_text("hi, you\nyes, me\n")
+    assert read_texts([tmp_path / "chat.txt"]) == ["hi, you", "yes, me"]

@@ -82,7 +82,7 @@ def _parse(
     if header and (suffix in _TABLE_SUFFIXES or table_rows.fits_table(head, header)):
         return table_rows.read_table(lines, header)
     if suffix in _TABLE_SUFFIXES:
-        columns = " and ".join(f"'{column}'" for column in required)
+        columns = " and ".join(f"'{column}'" for column in required or optional[:1])
         raise UnreadableError(
             f"no header in the first {_HEADER_WITHIN_LINES} lines has a column named {columns}"
         )

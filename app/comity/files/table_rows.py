@@ -31,14 +31,14 @@ class Header:
 def find_header(
     head: Sequence[Line], required: Sequence[str], optional: Sequence[str]
 ) -> Header | None:
-    """The first line that names every required column. Lines above it are a title."""
+    """The first line that names every required column, or a known one. Above it is a title."""
     csv.field_size_limit(sys.maxsize)
     known = {_letters(name): name for name in (*optional, *required)}
     for line in head:
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line.text], delimiter=delimiter, skipinitialspace=True), [])
             names = [known.get(_letters(cell)) or _snake_case(cell) for cell in cells]
-            if any(names) and set(required) <= set(names):
+            if set(required) <= set(names) and not set(known.values()).isdisjoint(names):
                 for name in known.values():
                     if names.count(name) > 1:
                         raise UnreadableError(f"line {line.number} names the column '{name}' twice")
