@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from comity.policy import APPEAL, REPORTED, History, Policy, Remembered, apply_verdict
 from comity.policy.decide import SELF_HARM
-from comity.records import Action, Decision, Verdict
+from comity.records import Action, Decision, Verdict, latest_correction
 
 Kind = Literal["flagged", "reported", "self_harm", "appeal", "suspension"]
 """A `confirm` means something different for each, so a case never mixes them."""
@@ -91,8 +91,7 @@ class Item(NamedTuple):
     @property
     def labels(self) -> list[str]:
         """The labels that a plain `confirm` upholds."""
-        corrected = [one.labels for one in self.verdicts if one.labels and one.verdict == "confirm"]
-        return corrected[-1] if corrected else self.remembered.first.flagged_labels
+        return latest_correction(self.verdicts, "confirm") or self.remembered.first.flagged_labels
 
     @property
     def language(self) -> str:

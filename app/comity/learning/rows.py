@@ -6,7 +6,7 @@ from comity.ledger.connection import connect_redis
 from comity.ledger.redis import RedisLedger
 from comity.policy import Remembered, load_policy
 from comity.policy.decide import SELF_HARM
-from comity.records import FORMAT, moment
+from comity.records import FORMAT, latest_correction, moment
 from comity.settings import Settings
 
 
@@ -16,9 +16,8 @@ def training_row(remembered: Remembered) -> dict[str, Any] | None:
     if not (first.text and verdicts) or verdicts[-1].verdict == "appeal":
         return None
     verdict = verdicts[-1]
-    corrections = [one.labels for one in verdicts if one.labels and one.verdict == verdict.verdict]
-    if corrections or verdict.verdict == "overturn":
-        given = corrections[-1] if corrections else []
+    given = latest_correction(verdicts, verdict.verdict)
+    if given or verdict.verdict == "overturn":
         labels = {label: int(label in given) for label in first.scores}
     elif first.has_reason(SELF_HARM.code):  # Such a `confirm` only closes the case.
         return None

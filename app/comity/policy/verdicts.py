@@ -6,7 +6,7 @@ from comity.policy.decide import FIRST, SELF_HARM, UNREAD, Evidence
 from comity.policy.history import History, Outcome, Remembered
 from comity.policy.ladder import action_for, add_strike, remove_strike, state_reasons, suspension
 from comity.policy.rules import Policy
-from comity.records import FORMAT, Action, Decision, Reason, Verdict, moment
+from comity.records import FORMAT, Action, Decision, Reason, Verdict, latest_correction, moment
 
 APPEAL = Reason("appeal", "The sender appealed.")
 REPORTED = Reason("reported", "The recipient reported this. The text is unverified.")
@@ -48,7 +48,7 @@ def _confirm(
     verdict: Verdict, remembered: Remembered, history: History, now: float, policy: Policy
 ) -> Outcome:
     latest = remembered.latest
-    labels = _labels(verdict, remembered)
+    labels = latest_correction(remembered.verdicts, "confirm") or remembered.first.flagged_labels
     added = {label: 1.0 for label in labels if label in policy.labels}
     history = history.counting(remembered.added, remembered.at, policy, sign=-1)
     history = history.advanced_to(remembered.at, policy).counting(added, remembered.at, policy)
@@ -143,14 +143,6 @@ def after_report(outcome: Outcome, reported: Decision) -> Outcome:
     own = outcome.remembered.first
     decision = reported if own.route == "pass" else replace(own, revision=reported.revision + 1)
     return outcome._replace(remembered=replace(outcome.remembered, first=decision))
-
-
-def _labels(verdict: Verdict, remembered: Remembered) -> list[str]:
-    """The moderators' latest correction, or else the labels whose rules fired."""
-    for given in reversed(remembered.verdicts):
-        if given.labels and given.verdict == verdict.verdict:
-            return given.labels
-    return remembered.first.flagged_labels
 
 
 def _revision(remembered: Remembered, reason: Reason, now: float) -> Decision:

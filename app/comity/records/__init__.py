@@ -11,7 +11,7 @@ from comity.records.decision import (
     Statement,
 )
 from comity.records.message import Message, MessageEvent, MessageParser
-from comity.records.verdict import Verdict, VerdictEvent, parse_verdict
+from comity.records.verdict import Verdict, VerdictEvent, latest_correction, parse_verdict
 from comity.records.wire import FORMAT, BadRecord, encode, moment
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "Verdict",
     "VerdictEvent",
     "encode",
+    "latest_correction",
     "moment",
     "parse_verdict",
 ]

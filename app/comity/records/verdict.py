@@ -1,5 +1,6 @@
 """Verdicts: what a moderator says of a decision."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import msgspec
@@ -39,6 +40,12 @@ class Verdict(msgspec.Struct, frozen=True):
     decided_at: float
     labels: list[str] | None = None
     note: str | None = None
+
+
+def latest_correction(verdicts: Sequence[Verdict], kind: VerdictKind) -> list[str]:
+    """The labels from the last verdict of that kind to give any. The verdicts are oldest first."""
+    given = (one.labels for one in reversed(verdicts) if one.labels and one.verdict == kind)
+    return next(given, [])
 
 
 def parse_verdict(value: bytes, received_at: float) -> Verdict:
