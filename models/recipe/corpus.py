@@ -9,7 +9,6 @@ from random import Random
 
 import numpy as np
 
-from comity.files import read_rows
 from comity.tagger.normalise import normalise
 from comity.training.examples import Example, Floats, read_examples, targets_of
 
@@ -53,12 +52,6 @@ def listed_words() -> Iterator[tuple[str, str, str]]:
     for lang, kinds in lists.items():
         for kind, words in kinds.items():
             yield from ((lang, kind, word) for word in words.split(", "))
-
-
-def request_texts() -> set[str]:
-    """The written rows that are plain, everyday requests."""
-    rows = (row.fields for path in MODELS.glob("written/*.jsonl") for row in read_rows(path))
-    return {normalise(row["text"]) for row in rows if row["kind"] in ("request", "everyday")}
 
 
 def family(row: Example) -> str:

@@ -14,15 +14,16 @@ from comity.tagger.quantise import round_embeddings
 from comity.training.calibration import choose_thresholds, weigh
 from comity.training.classifier import Classifier
 from comity.training.examples import Example, Floats
-from comity.training.exits import Trial, choose_limits
+from comity.training.exits import Ranking, Trial, choose_limits
+from comity.training.metrics import Flags
 from comity.training.progress import say
 from comity.training.shipping import calibrate, ship
-from models.recipe.corpus import family, is_toxic, known_targets
+from models.recipe.corpus import LABELS, family, is_toxic, known_targets
 from models.recipe.mixture import WINDOW, buried
 
 PREVALENCE = 0.025
 EMBEDDING_BITS = 4
-CUT = 32  # Longer texts are read in parts this short, so that padding cannot drown a threat.
+CUT = 64  # A longer text is read in parts this short, so that its span points at something.
 LOWEST_THRESHOLD = 0.2  # Clear of every exit's limit, so that an exit can never give a label.
 ROWS_PER_CLASS = 300
 ORDINARY_ROWS = 6_000
@@ -52,7 +53,7 @@ def release(classifier: Classifier, dev: Sequence[Example], out: Path, work: Pat
 
     targets = known_targets(rows)
     weights = weigh(targets, _shares(rows), PREVALENCE)
-    scores = calibrate(classifier, classifier.logits(tokens).numpy(), targets, weights)
+    scores = calibrate(classifier, tokens, targets, weights)
     thresholds = [
         max(t, LOWEST_THRESHOLD) for t in choose_thresholds(scores[:, -1], targets, weights)
     ]
@@ -107,15 +108,24 @@ def _trial(
     kinds = np.array([_kind(row) for row in rows])
     sources = np.where(kinds == "public", [row.source for row in rows], kinds)
     flagged = toxic & (scores[:, -1] >= np.array(thresholds)).any(axis=1)
-    groups = [np.flatnonzero(sources == source) for source in np.unique(sources)]
+    public, targets = kinds == "public", known_targets(rows)
+
+    def rankings(among: Flags, label: str) -> list[Ranking]:
+        at = LABELS.index(label)
+        among = among & ~np.isnan(targets[:, at])
+        groups = [np.flatnonzero(among & (sources == source)) for source in np.unique(sources)]
+        found = [Ranking(group, at, targets[group, at] >= 0.5) for group in groups]
+        return [r for r in found if min(r.truth.sum(), (~r.truth).sum()) >= FEWEST_TO_RANK]
+
     return Trial(
         scores=scores,
         depths=depths,
         traffic=traffic,
         flags=[flagged & english, flagged & ~english, flagged & (kinds == "written")],
         rankings=[
-            (group, toxic[group])
-            for group in groups
-            if min(toxic[group].sum(), (~toxic[group]).sum()) >= FEWEST_TO_RANK
+            rankings(public & english, "toxic"),
+            rankings(public & ~english, "toxic"),
+            # These stand for the languages that have no public rows.
+            rankings(kinds == "written", "toxic") + rankings(kinds == "written", "identity_hate"),
         ],
     )

@@ -12,7 +12,7 @@ import torch
 import typer
 
 from comity.cli.output import show
-from comity.tagger.manifest import Window, default_folder, read_manifest
+from comity.tagger.manifest import default_folder, read_manifest
 from comity.tagger.reading import Reader
 from comity.tagger.tagger import Tagger
 from comity.training.classifier import Classifier
@@ -96,7 +96,7 @@ def _against_full(
     for source, rows in files.items():
         truth = np.array([is_toxic(row) for row in rows])
         served = _scores(tagger, rows)
-        exact = _exact_scores(classifier, folder, read_manifest(folder).window, rows)
+        exact = _exact_scores(classifier, folder, rows)
         flags = truth & _has_label(tagger, exact)
         kept, exited = _has_label(tagger, served)[flags], served[flags].max(axis=1) < 0.1
         lost = auc(truth, exact[:, 0]) - auc(truth, served[:, 0])
@@ -107,10 +107,10 @@ def _against_full(
         yield {"set": side, "flags": int(count), **shares, "auc_lost": lost / len(each)}
 
 
-def _exact_scores(
-    classifier: Classifier, folder: Path, window: Window, rows: Sequence[Example]
-) -> Floats:
-    windows = Reader.from_folder(folder, window).read([row.text for row in rows])
+def _exact_scores(classifier: Classifier, folder: Path, rows: Sequence[Example]) -> Floats:
+    manifest = read_manifest(folder)
+    window = manifest.window
+    windows = Reader.from_folder(folder, manifest).read([row.text for row in rows])
     texts = [(*window.prefix, *ids, *window.suffix) for ids in windows.tokens]
     scores = np.zeros((len(rows), len(classifier.labels)), np.float32)
     by_window = classifier.logits(texts)[:, -1].sigmoid().numpy()

@@ -1,12 +1,20 @@
+import numpy as np
 import pytest
 
 from comity.tagger.folder import sample_texts
+from comity.tagger.ngrams import BUCKETS, Ngrams, Speller
 from tests.tiny_model import word_tokenizer
 
 
 @pytest.fixture(scope="session")
 def tokenizer():
     return word_tokenizer(sorted(set(" ".join(sample_texts()).lower().split())))
+
+
+@pytest.fixture(scope="session")
+def ngrams(tokenizer):
+    weights = np.random.default_rng(0).integers(-1, 2, BUCKETS, np.int8)
+    return Ngrams(Speller(tokenizer), weights, 0.1)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 import random
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,19 +32,21 @@ def layer(rng):
 
 
 @pytest.fixture(scope="module")
-def parts(tokenizer):
+def parts(tokenizer, ngrams):
     rng = np.random.default_rng(0)
     words = rng.standard_normal((tokenizer.get_vocab_size(), SIZE), np.float32)
     positions = rng.standard_normal((64, SIZE), np.float32) / 4
     encoder = Encoder(words, positions, norm(rng), [layer(rng) for _ in range(3)], 4, 1e-12)
+    extras = {"focus": words[0] / 10, "trust": np.full((2, 2), 0.1, np.float32)}
     exits = [
-        Exit(0, Head([dense(rng, 16, SIZE), dense(rng, 2, 16)]), below=0.5),
+        Exit(0, Head([dense(rng, 16, SIZE), dense(rng, 2, 16)], **extras), below=0.5),
         Exit(2, Head([dense(rng, 2, SIZE)]), below=0.55),
     ]
     return {
         "name": "random",
         "encoder": encoder,
-        "head": Head([dense(rng, 2, SIZE)]),
+        "head": Head([dense(rng, 2, SIZE)], **extras),
+        "ngrams": ngrams,
         "exits": exits,
         "tokenizer": tokenizer,
         "labels": LABELS,
@@ -124,6 +127,20 @@ def test_four_bits_serve_exactly_the_rounded_embeddings(parts, texts, tmp_path):
     standard = (summed - summed.mean(axis=1, keepdims=True)) / summed.std(axis=1, keepdims=True)
     logits = head.layers[0][0] @ (standard * encoder.norm[0] + encoder.norm[1]).mean(axis=0)
     assert scores(tmp_path, [texts[9]])[0] == pytest.approx(1 / (1 + np.exp(-logits)), abs=1e-5)
+
+
+def test_a_folder_of_format_1_keeps_its_version_and_scores():
+    stored = Path(__file__).with_name("format-1")
+    found = scores(stored, ["see you at eight", "what an idiot"])
+    assert Tagger(stored).version == "stored-96f34ff6"
+    assert found == pytest.approx(np.array([[0.3622, 0.2265], [0.4906, 0.3839]]), abs=1e-3)
+
+
+def test_a_model_without_ngrams_can_replace_one_with_them(parts, tmp_path):
+    export_model(tmp_path, **parts)
+    plain = {"head": replace(parts["head"], trust=None), "exits": [], "ngrams": None}
+    assert export_model(tmp_path, **parts | plain).format == 1
+    assert not (tmp_path / "ngrams.npz").exists()
 
 
 def test_softmax_scores_add_up_to_one(parts, texts, tmp_path):

@@ -19,7 +19,7 @@ def test_calibration_undoes_overconfidence_and_moves_to_the_stated_prevalence():
     odds, truth = balanced()
     targets = truth[:, None].astype(np.float32)
     weights = calibration.weigh(targets, np.ones(len(truth), np.float32), prevalence=0.02)
-    (scale,), (bias,) = calibration.fit_sigmoids(2 * odds[:, None], targets, weights)
+    ((scale, bias),) = calibration.fit_sigmoids(2 * odds[:, None, None], targets, weights)
     assert scale == pytest.approx(0.5, abs=0.03)
     assert bias == pytest.approx(np.log(0.02 / 0.98), abs=0.2)
 
@@ -56,7 +56,8 @@ def test_a_good_exit_is_used_and_a_blind_one_is_not():
     noise = np.random.default_rng(1).normal(size=(2, 4000))
     scores = expit(np.stack([noise[0] - 6, odds + noise[1] / 2, odds], axis=1))[:, :, None]
     flagged = truth & (odds > 0)
-    trial = exits.Trial(scores, [0, 1, 12], 1.0 * ~truth, [flagged], [(np.arange(4000), truth)])
+    everything = exits.Ranking(np.arange(4000), 0, truth)
+    trial = exits.Trial(scores, [0, 1, 12], 1.0 * ~truth, [flagged], [[everything]])
     blind, good = exits.choose_limits(trial)
     leaves_blind, leaves_good = scores[:, 0, 0] < blind, scores[:, 1, 0] < good
     assert leaves_blind.mean() < 0.01

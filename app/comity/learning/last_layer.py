@@ -19,6 +19,7 @@ from comity.records import FORMAT
 from comity.tagger.encoder import Floats
 from comity.tagger.folder import drafting, finish, sample_texts
 from comity.tagger.manifest import MANIFEST, TOKENIZER, WEIGHTS, Manifest, read_manifest
+from comity.tagger.network import LoadedStage
 from comity.tagger.reading import Reader
 from comity.tagger.sessions import open_on_cpu
 
@@ -61,20 +62,20 @@ class LastLayer:
 
     def inputs(self, texts: Sequence[str]) -> tuple[list[int], Floats]:
         """The texts that have anything to read, and the input for each one's worst window."""
-        reader = Reader(self._tokenizer, self.manifest.window)
+        reader = Reader.from_folder(self._folder, self.manifest)
         windows, weights = reader.read(texts), self.original()
         inputs = np.ones((len(windows.tokens), weights.shape[1]), np.float32)
         with TemporaryDirectory() as name:
             copy_files(self._folder, Path(name))
             graphs = [Path(name, stage.graph) for stage in self.manifest.cpu]
             graphs[-1].write_bytes(self._exposing_input().SerializeToString())
-            *earlier, last = map(open_on_cpu, graphs)
+            earlier = [LoadedStage(open_on_cpu(graph)) for graph in graphs[:-1]]
+            last = LoadedStage(open_on_cpu(graphs[-1]), output=self._input)
             for batch in reader.batch(windows.tokens, _BATCH_TOKENS):
-                feed = {"input_ids": batch.ids, "attention_mask": batch.mask}
+                hidden = None
                 for stage in earlier:
-                    (hidden,) = stage.run(["hidden_out"], feed)
-                    feed = {"hidden_in": hidden, "attention_mask": batch.mask}
-                inputs[batch.windows, :-1] = last.run([self._input], feed)[0]
+                    _, hidden = stage.run(batch, hidden, _BATCH_TOKENS)
+                (inputs[batch.windows, :-1],) = last.run(batch, hidden, _BATCH_TOKENS)
         by_text = np.split(inputs, windows.firsts[1:]) if windows.texts else []
         worst = [some[(some @ weights.T).max(axis=1).argmax()] for some in by_text]
         return windows.texts, np.array(worst, np.float32)

@@ -17,9 +17,8 @@ from comity.tagger.graph import (
     add_logits,
     look_up_words,
     mean_of_tokens,
+    padding_penalty,
 )
-
-_MASKED = np.float32(1e30)
 
 
 class CpuStage(Graph):
@@ -42,8 +41,8 @@ class CpuStage(Graph):
             self._find_heads()
         for n in layers:
             hidden = self._layer(n, hidden, first_only=first_only and n == layers[-1])
-        pooled = hidden if first_only else self._pool(hidden, head)
-        add_logits(self, f"head.{layers.stop}", head, pooled)
+        name = f"head.{layers.stop}"
+        add_logits(self, name, head, hidden if first_only else self._pool(name, head, hidden))
         if not last:
             self.output("hidden_out", hidden, ["tokens", size])
 
@@ -67,8 +66,7 @@ class CpuStage(Graph):
         window_starts = op("Mul", op("Sub", self._places, self._columns), [heads])
         in_first_head = op("Unsqueeze", op("Add", window_starts, self._columns), [1])
         self._out_of_heads = op("Add", in_first_head, op("Mul", each_head, self._width))
-        padding = op("Sub", op("Cast", self._mask, to=FLOAT), np.float32(1))
-        self._penalty = op("Unsqueeze", op("Mul", padding, _MASKED), [1, 2])
+        self._penalty = op("Unsqueeze", padding_penalty(self, self._mask), [1, 2])
 
     def _embed(self) -> str:
         op = self.op
@@ -123,7 +121,7 @@ class CpuStage(Graph):
     def _first_tokens(self, packed: str) -> str:
         return self.op("Gather", packed, self.op("Gather", self._rows, np.int64(0), axis=1))
 
-    def _pool(self, hidden: str, head: Head) -> str:
+    def _pool(self, name: str, head: Head, hidden: str) -> str:
         if head.pooling == "first":
             return self._first_tokens(hidden)
-        return mean_of_tokens(self, self.op("Gather", hidden, self._rows), self._mask)
+        return mean_of_tokens(self, name, head, self.op("Gather", hidden, self._rows), self._mask)

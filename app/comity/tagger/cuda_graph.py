@@ -35,11 +35,12 @@ class CudaGraph(Graph):
         hidden = self._embed(ids)
         for n in range(len(self._encoder.layers)):
             hidden = self._layer(n, hidden, lengths)
+        name = f"head.{len(self._encoder.layers)}"
         if head.pooling == "first":
             pooled = op("Cast", op("Gather", hidden, np.int64(0), axis=1), to=FLOAT)
         else:
-            pooled = mean_of_tokens(self, op("Cast", hidden, to=FLOAT), mask)
-        add_logits(self, f"head.{len(self._encoder.layers)}", head, pooled)
+            pooled = mean_of_tokens(self, name, head, op("Cast", hidden, to=FLOAT), mask)
+        add_logits(self, name, head, pooled)
 
     def _embed(self, ids: str) -> str:
         op, encoder = self.op, self._encoder

@@ -36,6 +36,10 @@ class Head:
     layers: Sequence[Dense]
     pooling: Literal["mean", "first"] = "mean"
     between: Literal["Relu", "Tanh"] = "Relu"
+    focus: Floats | None = None
+    """Makes the mean a weighted one, by a softmax of each token's product with this."""
+    trust: Floats | None = None
+    """Of shape (labels, 2): how much the n-grams' evidence adds to each logit."""
 
 
 @dataclass(frozen=True)

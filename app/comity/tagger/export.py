@@ -16,7 +16,8 @@ from comity.tagger.cuda_graph import CudaGraph
 from comity.tagger.encoder import Encoder, Exit, Head
 from comity.tagger.folder import drafting, finish, sample_texts, serving_tokenizer, window_for
 from comity.tagger.graph import WeightFile
-from comity.tagger.manifest import WEIGHTS, Activation, Manifest, Stage, Window
+from comity.tagger.manifest import NGRAMS, WEIGHTS, Activation, Manifest, Stage, Window
+from comity.tagger.ngrams import Ngrams
 from comity.tagger.reading import Reader
 
 _MAX_CALIBRATION_TOKENS = 16_384
@@ -33,6 +34,7 @@ def export_model(
     activation: Activation = "sigmoid",
     thresholds: Mapping[str, float] | None = None,
     exits: Sequence[Exit] = (),
+    ngrams: Ngrams | None = None,
     calibration_texts: Sequence[str] = (),
     window_tokens: int = 64,
     cut_tokens: int | None = None,
@@ -41,7 +43,8 @@ def export_model(
     """Write int8 CPU graphs and an fp16 CUDA graph over one file of weights.
 
     `head` reads the last layer, and each of `exits` an earlier one. All give one logit for each of
-    `labels`, with any calibration folded in. A label with no threshold gets 0.5.
+    `labels`, with any calibration folded in. A label with no threshold gets 0.5. Heads with
+    `trust` need `ngrams`.
 
     `tokenizer` adds the model's special tokens. It is given `normalise(text)`, so a model should
     be trained on that. A text of up to `window_tokens`, special ones included, is read whole, and
@@ -66,6 +69,8 @@ def export_model(
     quantised = calibrate(encoder, sample, embedding_bits)
     with drafting(folder) as draft:
         cpu, cuda = _write_graphs(draft, quantised, head, exits)
+        if ngrams:
+            ngrams.save(draft / NGRAMS)
         return finish(
             draft,
             name=name,

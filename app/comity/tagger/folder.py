@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 from comity.errors import ComityError
 from comity.tagger.manifest import (
     MANIFEST,
+    NGRAMS,
     TOKENIZER,
     Activation,
     Manifest,
@@ -42,7 +43,7 @@ def drafting(folder: Path) -> Iterator[Path]:
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder, prefix=".draft-") as name:
             yield Path(name)
-            for stale in folder.glob("cpu-*.onnx"):
+            for stale in [*folder.glob("cpu-*.onnx"), *folder.glob(NGRAMS)]:
                 stale.unlink()
             for file in sorted(Path(name).iterdir(), key=lambda file: file.name == MANIFEST):
                 file.chmod(0o644)  # onnx keeps weights private, and a worker is another user.
@@ -92,6 +93,7 @@ def finish(
     (draft / TOKENIZER).write_bytes(gzip.compress(tokenizer.to_str().encode(), mtime=0))
     try:
         manifest = Manifest(
+            format=2 if (draft / NGRAMS).exists() else 1,
             name=name,
             labels=tuple(labels),
             activation=activation,
@@ -104,19 +106,17 @@ def finish(
         )
     except ValidationError as error:
         raise ComityError(f"cannot make the model: {first_fault(error)}") from None
-    references = _references(draft, manifest, Reader(tokenizer, window), texts)
+    references = _references(draft, manifest, texts)
     manifest = manifest.model_copy(update={"references": references})
     (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
     return manifest
 
 
-def _references(
-    draft: Path, manifest: Manifest, reader: Reader, texts: Sequence[str]
-) -> tuple[Reference, ...]:
+def _references(draft: Path, manifest: Manifest, texts: Sequence[str]) -> tuple[Reference, ...]:
     """Choose the lowest and highest scorers: they differ most, and rounding moves them least."""
     network = Network(draft, manifest, "cpu", threads=1, floor=0)
     try:
-        scores = score_in_full(reader, network, texts)
+        scores = score_in_full(Reader.from_folder(draft, manifest), network, texts)
     except Exception as error:  # ONNX Runtime's errors share no base class.
         cause = str(error).strip().partition("\n")[0]
         raise ComityError(f"the model does not run: {cause}") from None

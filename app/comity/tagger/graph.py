@@ -8,8 +8,9 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from comity.tagger.encoder import Head
+from comity.tagger.encoder import Floats, Head
 from comity.tagger.manifest import WEIGHTS
+from comity.tagger.ngrams import EVIDENCE
 from comity.tagger.quantise import Embeddings
 
 FLOAT, HALF = TensorProto.FLOAT, TensorProto.FLOAT16
@@ -18,6 +19,7 @@ CONTRIB = "com.microsoft"
 _OPSETS = [helper.make_opsetid("", 20), helper.make_opsetid(CONTRIB, 1)]
 _IR_VERSION = 10
 _ALIGNMENT = 64
+_MASKED = np.float32(1e30)
 
 Value = str | NDArray[Any] | np.generic | list[int]
 """The name of a value in the graph, or a small constant."""
@@ -99,21 +101,38 @@ def look_up_words(graph: Graph, words: Embeddings, ids: str) -> str:
     return op("Reshape", op("Mul", centred, scales), [-1, blocks * block])
 
 
-def mean_of_tokens(graph: Graph, padded: str, mask: str) -> str:
+def padding_penalty(graph: Graph, mask: str) -> str:
+    """What a softmax's input needs added, for padding to get no share."""
+    return graph.op(
+        "Mul", graph.op("Sub", graph.op("Cast", mask, to=FLOAT), np.float32(1)), _MASKED
+    )
+
+
+def mean_of_tokens(graph: Graph, name: str, head: Head, padded: str, mask: str) -> str:
     """Average (windows, width, size) over each window's real tokens."""
-    real = graph.op("Cast", mask, to=FLOAT)
-    shares = graph.op("Div", real, graph.op("ReduceSum", real, [1]))
-    return graph.op("Squeeze", graph.op("MatMul", graph.op("Unsqueeze", shares, [1]), padded), [1])
+    op, appeal = graph.op, padding_penalty(graph, mask)
+    if head.focus is not None:
+        # Not a MatMul, whose order of adding up can change with the number of windows.
+        products = op("Mul", padded, graph.weight(f"{name}.focus", head.focus))
+        appeal = op("Add", appeal, op("ReduceSum", products, [2], keepdims=0))
+    return op("Squeeze", op("MatMul", op("Unsqueeze", op("Softmax", appeal), [1]), padded), [1])
 
 
 def add_logits(graph: Graph, name: str, head: Head, pooled: str) -> None:
-    value = pooled
-    for n, (weight, bias) in enumerate(head.layers):
-        value = graph.op(
+    def dense(n: int, value: str, weight: Floats, bias: Floats) -> str:
+        return graph.op(
             "Gemm",
-            graph.op(head.between, value) if n else value,
+            value,
             graph.weight(f"{name}.{n}", np.asarray(weight, np.float32)),
             graph.weight(f"{name}.{n}.bias", np.asarray(bias, np.float32)),
             transB=1,
         )
-    graph.output("logits", value, ["windows", len(head.layers[-1][1])])
+
+    *hidden, (weight, bias) = head.layers
+    value = pooled
+    for n, layer in enumerate(hidden):
+        value = graph.op(head.between, dense(n, value, *layer))
+    if head.trust is not None:
+        evidence = graph.input("evidence", FLOAT, ["windows", EVIDENCE])
+        value, weight = graph.op("Concat", value, evidence, axis=1), np.hstack([weight, head.trust])
+    graph.output("logits", dense(len(hidden), value, weight, bias), ["windows", len(bias)])

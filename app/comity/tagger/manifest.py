@@ -11,6 +11,7 @@ from comity.errors import ComityError
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json.gz"
 WEIGHTS = "weights.bin"
+NGRAMS = "ngrams.npz"
 
 Activation = Literal["sigmoid", "softmax"]
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -63,7 +64,8 @@ class Reference(_Part):
 
 
 class Manifest(_Part):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
+    """2 is 1 with n-grams."""
     name: str
     labels: Annotated[tuple[str, ...], Field(min_length=1)]
     activation: Activation
@@ -81,6 +83,8 @@ class Manifest(_Part):
         if any(len(reference.scores) != len(self.labels) for reference in self.references):
             raise ValueError("each reference needs a score for each label")
         needed = {TOKENIZER, self.cuda.graph, *(stage.graph for stage in self.cpu)}
+        if self.format == 2:
+            needed.add(NGRAMS)
         if missing := needed - self.checksums.keys():
             raise ValueError(f"{min(missing)} has no checksum")
         return self

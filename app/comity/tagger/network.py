@@ -28,30 +28,38 @@ class _Budget:
     """Padded tokens whose survivors are regrouped between stages."""
 
 
-_BUDGETS = {"cpu": _Budget(run=1_024, batch=8_192), "cuda": _Budget(run=65_536, batch=65_536)}
+_BUDGETS = {"cpu": _Budget(run=512, batch=8_192), "cuda": _Budget(run=65_536, batch=65_536)}
 
 
-class _Stage:
-    def __init__(self, session: ort.InferenceSession, exit_below: float, last: bool) -> None:
+class LoadedStage:
+    """Returns the graph's first output, or the one that is named."""
+
+    def __init__(
+        self, session: ort.InferenceSession, exit_below: float = 0, output: str | None = None
+    ) -> None:
         self.exit_below = exit_below
         self._session = session
         self._inputs = {given.name for given in session.get_inputs()}
-        self._outputs = [session.get_outputs()[0].name, *([] if last else ["hidden_out"])]
+        first, *others = (given.name for given in session.get_outputs())
+        self._outputs = [output or first, *(name for name in others if name == "hidden_out")]
 
-    def run(self, state: NDArray[Any], mask: NDArray[np.int64], budget: int) -> list[Floats]:
+    def run(self, batch: Batch, hidden: Floats | None, budget: int) -> list[Floats]:
         """Return the logits and, unless this is the last stage, the tokens' hidden states.
 
-        `state` is padded token ids for the first stage, and unpadded hidden states after it.
+        `hidden` is the unpadded states from the stage before, if there is one.
         """
         results: list[list[Floats]] = []
         done = 0
+        mask = batch.mask
         for rows in split_evenly(len(mask), mask.shape[1], budget):
-            feed = {"attention_mask": mask[rows]}
-            if "hidden_in" in self._inputs:
-                start, done = done, done + int(np.count_nonzero(mask[rows]))
-                feed["hidden_in"] = state[start:done]
+            feed: dict[str, NDArray[Any]] = {"attention_mask": mask[rows]}
+            if hidden is None:
+                feed["input_ids"] = batch.ids[rows]
             else:
-                feed["input_ids"] = state[rows]
+                start, done = done, done + int(np.count_nonzero(mask[rows]))
+                feed["hidden_in"] = hidden[start:done]
+            if "evidence" in self._inputs:
+                feed["evidence"] = batch.evidence[rows]
             if "token_type_ids" in self._inputs:
                 feed["token_type_ids"] = np.zeros_like(mask[rows])
             results.append(self._session.run(self._outputs, feed))
@@ -68,7 +76,7 @@ class Network:
         stages = manifest.cpu if self.device == "cpu" else (manifest.cuda,)
         ceiling = 1 if floor is None else floor
         self._stages = [
-            _Stage(session, min(stage.exit_below, ceiling), last=session is sessions[-1])
+            LoadedStage(session, min(stage.exit_below, ceiling))
             for session, stage in zip(sessions, stages, strict=True)
         ]
         self._activation = manifest.activation
@@ -90,44 +98,40 @@ class Network:
         scores = np.empty((sum(len(batch.ids) for batch in batches), self._labels), np.float32)
 
         def fill(batch: Batch) -> None:
-            scores[batch.windows] = self._isolating(batch.ids, batch.mask, check_health)
+            scores[batch.windows] = self._isolating(batch, check_health)
 
         spread = self._pool.map if self._threads > 1 and len(batches) > 1 else map
         list(spread(fill, batches))
         return scores
 
-    def forward(
-        self, ids: NDArray[np.int64], mask: NDArray[np.int64], exits: bool = True
-    ) -> Floats:
-        scores = np.empty((len(ids), self._labels), np.float32)
-        reading = np.arange(len(ids))
-        state: NDArray[Any] = ids
+    def forward(self, batch: Batch, exits: bool = True) -> Floats:
+        scores = np.empty((len(batch.ids), self._labels), np.float32)
+        reading = np.arange(len(scores))
+        hidden = None
         for stage in self._stages[:-1]:
-            logits, state = stage.run(state, mask, self._budget.run)
+            logits, hidden = stage.run(batch, hidden, self._budget.run)
             scores[reading] = early = activate(logits, self._activation)
             stays = ~(early.max(axis=1) < (stage.exit_below if exits else 0))
             if not stays.any():
                 return scores
             if not stays.all():
-                state = state[np.repeat(stays, mask.sum(axis=1))]
-                reading, mask = reading[stays], mask[stays]
-        (logits,) = self._stages[-1].run(state, mask, self._budget.run)
+                hidden = hidden[np.repeat(stays, batch.mask.sum(axis=1))]
+                reading, batch = reading[stays], batch[np.flatnonzero(stays)]
+        (logits,) = self._stages[-1].run(batch, hidden, self._budget.run)
         scores[reading] = activate(logits, self._activation)
         return scores
 
-    def _isolating(
-        self, ids: NDArray[np.int64], mask: NDArray[np.int64], check_health: Callable[[], None]
-    ) -> Floats:
+    def _isolating(self, batch: Batch, check_health: Callable[[], None]) -> Floats:
         try:
-            scores = self.forward(ids, mask)
+            scores = self.forward(batch)
         except Exception:  # ONNX Runtime's errors share no base class.
-            scores = np.full((len(ids), self._labels), np.nan, np.float32)
+            scores = np.full((len(batch.ids), self._labels), np.nan, np.float32)
         failed = np.flatnonzero(np.isnan(scores).any(axis=1))
-        if failed.size and len(ids) == 1:
+        if failed.size and len(scores) == 1:
             check_health()
         elif failed.size:
             for half in np.array_split(failed, min(2, failed.size)):
-                scores[half] = self._isolating(ids[half], mask[half], check_health)
+                scores[half] = self._isolating(batch[half], check_health)
         return scores
 
 

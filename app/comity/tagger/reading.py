@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from comity.tagger.manifest import TOKENIZER, Window
+from comity.tagger.encoder import Floats
+from comity.tagger.manifest import NGRAMS, TOKENIZER, Manifest, Window
+from comity.tagger.ngrams import Ngrams
 from comity.tagger.normalise import normalise, original_offset
 from comity.tagger.planning import cut_windows, plan_batches
 
@@ -31,6 +33,11 @@ class Batch:
     windows: NDArray[np.intp]
     ids: NDArray[np.int64]
     mask: NDArray[np.int64]
+    evidence: Floats
+    """From the model's n-grams. Without them it has no columns."""
+
+    def __getitem__(self, rows: NDArray[np.intp]) -> "Batch":
+        return Batch(self.windows[rows], self.ids[rows], self.mask[rows], self.evidence[rows])
 
 
 @dataclass(slots=True)
@@ -48,7 +55,7 @@ class Windows:
 
 
 class Reader:
-    def __init__(self, tokenizer: Tokenizer, window: Window) -> None:
+    def __init__(self, tokenizer: Tokenizer, window: Window, ngrams: Ngrams | None = None) -> None:
         # Someone who types "[SEP]" has written five characters, not the model's separator.
         tokenizer.encode_special_tokens = True
         # A Unigram vocabulary, such as XLM-R's, spells "</s>" as the separator even so.
@@ -56,11 +63,13 @@ class Reader:
         self._reserved = framing.intersection(tokenizer.get_added_tokens_decoder())
         self._tokenizer = tokenizer
         self._window = window
+        self._ngrams = ngrams
 
     @classmethod
-    def from_folder(cls, folder: Path, window: Window) -> "Reader":
-        definition = gzip.decompress((folder / TOKENIZER).read_bytes())
-        return cls(Tokenizer.from_buffer(definition), window)
+    def from_folder(cls, folder: Path, manifest: Manifest) -> "Reader":
+        tokenizer = Tokenizer.from_buffer(gzip.decompress((folder / TOKENIZER).read_bytes()))
+        ngrams = Ngrams.load(folder / NGRAMS, tokenizer) if manifest.format == 2 else None
+        return cls(tokenizer, manifest.window, ngrams)
 
     def read(self, texts: Sequence[str]) -> Windows:
         windows = Windows()
@@ -88,13 +97,14 @@ class Reader:
         window = self._window
         specials = window.specials
         lengths = [len(ids) + specials for ids in tokens]
+        evidence = self._weigh(tokens)
         batches = []
         for width, indexes in plan_batches(lengths, budget):
             rows = [(*window.prefix, *tokens[index], *window.suffix) for index in indexes]
             mask = np.arange(min(width, window.tokens)) < np.array([*map(len, rows)])[:, None]
             ids = np.full(mask.shape, window.padding, np.int64)
             ids[mask] = np.fromiter(chain.from_iterable(rows), np.int64)
-            batches.append(Batch(np.array(indexes), ids, mask.astype(np.int64)))
+            batches.append(Batch(np.array(indexes), ids, mask.astype(np.int64), evidence[indexes]))
         return batches
 
     def locate(self, text: str, extent: Extent) -> tuple[int, int]:
@@ -106,6 +116,11 @@ class Reader:
         offsets = [place for token, place in tokens if token not in self._reserved]
         start, end = offsets[extent[0]][0], offsets[extent[1] - 1][1]
         return original_offset(text, start), original_offset(text, end)
+
+    def _weigh(self, tokens: Sequence[Sequence[int]]) -> Floats:
+        if self._ngrams is None:
+            return np.empty((len(tokens), 0), np.float32)
+        return self._ngrams.evidence(tokens)
 
     def _tokenise(self, texts: Sequence[str], too_long: list[int]) -> Iterator[list[int]]:
         waiting: list[str] = []

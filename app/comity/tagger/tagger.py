@@ -114,7 +114,7 @@ class Tagger:
         folder = default_folder() if model is None else Path(model).expanduser()
         manifest = read_manifest(folder)
         self._network = Network(folder, manifest, device, threads or usable_cores(), floor)
-        self._reader = Reader.from_folder(folder, manifest.window)
+        self._reader = Reader.from_folder(folder, manifest)
         self._cache = Cache(cache)
 
         self.labels: tuple[str, ...] = manifest.labels
@@ -200,6 +200,6 @@ def score_in_full(reader: Reader, network: Network, texts: Sequence[str]) -> Flo
     """Score a few texts, none empty, with every stage and with failures left to raise."""
     windows = reader.read(texts)
     batches = reader.batch(windows.tokens, network.batch_budget(0))
-    scores = np.concatenate([network.forward(b.ids, b.mask, exits=False) for b in batches])
+    scores = np.concatenate([network.forward(batch, exits=False) for batch in batches])
     in_order = scores[np.argsort(np.concatenate([batch.windows for batch in batches]))]
     return np.maximum.reduceat(in_order, windows.firsts)

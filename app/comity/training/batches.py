@@ -29,6 +29,13 @@ class Packed:
         """Each text's mean over its tokens."""
         return torch.cat([group.mean(1) for group in self.groups(per_token)]).float()
 
+    def weighted_mean(self, per_token: torch.Tensor, focus: torch.Tensor) -> torch.Tensor:
+        """The same, with shares that are a softmax of each token's product with `focus`."""
+        groups = self.groups(per_token)
+        return torch.cat(
+            [((group @ focus).softmax(1)[..., None] * group).sum(1) for group in groups]
+        )
+
 
 def pack(texts: Sequence[Tokens], device: torch.device) -> Packed:
     return Packed(

@@ -21,25 +21,28 @@ def weigh(targets: Floats, row_weights: Floats, prevalence: float | None) -> Flo
     return weights
 
 
-def fit_sigmoids(logits: Floats, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Platt's scale and bias for each label."""
-    shared = _platt(logits, targets, weights)
+def fit_sigmoids(inputs: Floats, targets: Floats, weights: Floats) -> Floats:
+    """Platt scaling. `inputs` is (rows, labels, n): the logit, and then any other evidence.
+
+    Returns (labels, n + 1): a slope for each input, and last a bias.
+    """
+    shared = _platt(inputs, targets, weights)
     fits = [
-        _platt(logits[:, at], targets[:, at], weights[:, at]) if enough else shared
+        _platt(inputs[:, at], targets[:, at], weights[:, at]) if enough else shared
         for at, enough in enumerate(_has_enough(targets))
     ]
-    scales, biases = np.array(fits, np.float32).T
-    return scales, biases
+    return np.array(fits, np.float32)
 
 
-def fit_softmax(logits: Floats, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """One temperature, as a scale and a bias for each label."""
-    mass = np.nan_to_num(targets) * weights
+def fit_softmax(inputs: Floats, targets: Floats, weights: Floats) -> Floats:
+    """One temperature for the logits, in the same form."""
+    mass, logits = np.nan_to_num(targets) * weights, inputs[:, :, 0]
     best = minimize_scalar(
         lambda scale: -(mass * log_softmax(scale * logits, axis=1)).sum(), bounds=(0.1, 10)
     )
-    labels = logits.shape[1]
-    return np.full(labels, best.x, np.float32), np.zeros(labels, np.float32)
+    fits = np.zeros((inputs.shape[1], inputs.shape[2] + 1), np.float32)
+    fits[:, 0] = best.x
+    return fits
 
 
 def choose_thresholds(scores: Floats, targets: Floats, weights: Floats) -> list[float]:
@@ -55,20 +58,22 @@ def _has_enough(targets: Floats) -> list[bool]:
     return [int(count) >= ENOUGH_POSITIVES for count in (targets >= 0.5).sum(axis=0)]
 
 
-def _platt(logits: Floats, targets: Floats, weights: Floats) -> tuple[float, float]:
+def _platt(inputs: Floats, targets: Floats, weights: Floats) -> Floats:
     known = weights > 0
-    logit, truth, weight = logits[known].astype(float), targets[known] >= 0.5, weights[known]
+    truth, weight = targets[known] >= 0.5, weights[known]
+    features = np.column_stack([inputs[known], np.ones(len(truth))])
+    unchanged = np.eye(features.shape[1])[0]
 
     def loss(fit: Floats) -> tuple[float, Floats]:
-        scaled = fit[0] * logit + fit[1]
+        scaled = features @ fit
         error = weight * (expit(scaled) - truth)
         # A weak pull towards no change keeps the fit finite when dev rows separate perfectly.
-        pull = 0.1 * (fit - (1, 0))
+        pull = 0.1 * (fit - unchanged)
         value = weight @ (np.logaddexp(0, scaled) - truth * scaled) + 5 * pull @ pull
-        return value, np.array([error @ logit, error.sum()]) + pull
+        return value, error @ features + pull
 
-    scale, bias = minimize(loss, (1.0, 0.0), jac=True, bounds=[(0.05, 20), (None, None)]).x
-    return scale, bias
+    bounds = [(0.05, 20), *[(0, 20)] * (len(unchanged) - 2), (None, None)]
+    return np.asarray(minimize(loss, unchanged, jac=True, bounds=bounds).x, np.float32)
 
 
 def _best_threshold(scores: Floats, targets: Floats, weights: Floats) -> float:

@@ -1,20 +1,41 @@
 """An encoder with a head on its last layer, and optional early exits on earlier ones."""
 
-from bisect import bisect
 from collections.abc import Sequence
-from copy import deepcopy
 from pathlib import Path
 
 import torch
 from torch import nn
 from torch.nn import functional
 
+from comity.tagger.ngrams import Ngrams
 from comity.training.batches import Packed, Tokens
 from comity.training.encoder import DEVICE, Encoder, infer
 from comity.training.optimise import Schedule, optimise
 
 EXIT_WIDTH = 128
 EXIT_LOSS_WEIGHT = 0.1
+# Cross-entropy barely tells one low score from another, and low scores are all that an exit gives.
+LOGIT_LOSS_WEIGHT = 0.04
+
+
+class LearntHead(nn.Module):
+    """Learns which tokens to heed, since a plain mean would let harmless ones drown a threat."""
+
+    def __init__(self, width: int, labels: int, *, is_exit: bool) -> None:
+        super().__init__()
+        self.focus = nn.Parameter(torch.zeros(width))
+        self.hidden = nn.Linear(width, EXIT_WIDTH) if is_exit else None
+        self.output = nn.Linear(EXIT_WIDTH if is_exit else width, labels)
+        self.trust = torch.zeros(labels, 0)
+        """The weight of each piece of n-gram evidence. Calibration sets it."""
+
+    def forward(self, batch: Packed, state: torch.Tensor) -> torch.Tensor:
+        with torch.autocast(DEVICE.type, enabled=False):
+            pooled = batch.weighted_mean(state.float(), self.focus)
+            logits: torch.Tensor = self.output(
+                self.hidden(pooled).relu() if self.hidden else pooled
+            )
+        return logits
 
 
 class Classifier(nn.Module):
@@ -31,29 +52,31 @@ class Classifier(nn.Module):
         self.labels = list(labels)
         self.single_label = single_label
         self.depths = [*sorted(exits), encoder.depth]
-        exit_heads = [
-            nn.Sequential(
-                nn.Linear(encoder.width, EXIT_WIDTH), nn.ReLU(), nn.Linear(EXIT_WIDTH, len(labels))
-            )
-            for _ in exits
+        self.ngrams: Ngrams | None = None
+        self.heads = [
+            LearntHead(encoder.width, len(labels), is_exit=depth < encoder.depth)
+            for depth in self.depths
         ]
-        last_head = nn.Sequential(nn.Linear(encoder.width, len(labels)))
-        self.heads = nn.ModuleList([*exit_heads, last_head]).to(DEVICE)
-
-    def add_exit(self, depth: int) -> None:
-        """Starts it as a copy of the exit before it."""
-        at = bisect(self.depths, depth)
-        self.depths.insert(at, depth)
-        self.heads.insert(at, deepcopy(self.heads[at - 1]))
+        self._heads = nn.ModuleList(self.heads).to(DEVICE)
 
     def forward(self, batch: Packed) -> torch.Tensor:
-        """Logits as (texts, heads, labels). The last head is the full model's."""
-        pooled = self.encoder.pooled(batch, self.depths)
-        with torch.autocast(DEVICE.type, enabled=False):
-            return torch.stack([head(pooled[:, at]) for at, head in enumerate(self.heads)], 1)
+        """The encoder's own logits as (texts, heads, labels). The last head is at full depth."""
+        heads = dict(zip(self.depths, self.heads, strict=True))
+        states = enumerate(self.encoder.states(batch))
+        return torch.stack([heads[at](batch, state) for at, state in states if at in heads], 1)
+
+    def evidence(self, texts: Sequence[Tokens]) -> torch.Tensor:
+        """What the n-grams make of each text. Without them it has no columns."""
+        if self.ngrams is None:
+            return torch.zeros(len(texts), 0)
+        return torch.tensor(self.ngrams.evidence([text[1:-1] for text in texts]))
 
     def logits(self, texts: Sequence[Tokens]) -> torch.Tensor:
-        return infer(self, texts)
+        logits, evidence = infer(self, texts), self.evidence(texts)
+        for at, head in enumerate(self.heads):
+            if head.trust.numel():
+                logits[:, at] += evidence @ head.trust.T
+        return logits
 
     def probabilities(self, logits: torch.Tensor) -> torch.Tensor:
         return logits.softmax(-1) if self.single_label else logits.sigmoid()
@@ -85,18 +108,18 @@ class Classifier(nn.Module):
             answer = self.probabilities(last.detach())
             blend = torch.where(weights[rows] > 0, (answer + targets[rows]) / 2, answer)
             weight = EXIT_LOSS_WEIGHT * weights[rows].amax(1, keepdim=True).expand_as(blend)
-            return total + sum(self.loss(logits, blend, weight) for logits in exits)
+            for logits in exits:
+                gaps = functional.huber_loss(logits, last.detach(), reduction="none", delta=2)
+                total += (
+                    self.loss(logits, blend, weight) + LOGIT_LOSS_WEIGHT * (weight * gaps).sum()
+                )
+            return total
 
-        optimise(self.encoder, self.heads, texts, batch_loss, schedule, checkpoint)
+        optimise(self.encoder, self._heads, texts, batch_loss, schedule, checkpoint)
 
     def start_at_base_rates(self, targets: torch.Tensor, weights: torch.Tensor) -> None:
         """Spares the encoder the first steps' large gradients, which only say what is rare."""
         rates = ((targets * weights).sum(0) + 1) / (weights.sum(0) + 2)
         with torch.no_grad():
-            for at in range(len(self.heads)):
-                self.output_layer(at).bias.copy_(rates.logit())
-
-    def output_layer(self, head: int) -> nn.Linear:
-        *_, layer = self.heads[head].children()
-        assert isinstance(layer, nn.Linear)
-        return layer
+            for head in self.heads:
+                head.output.bias.copy_(rates.logit())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,12 @@ HIGHEST_LIMIT = 0.08  # An exit's scores must stay under any policy's floor.
 LIMITS = [0.0, *np.geomspace(2e-4, HIGHEST_LIMIT, 28).round(5).tolist()]
 
 
+class Ranking(NamedTuple):
+    rows: NDArray[np.intp]
+    label: int
+    truth: Flags
+
+
 @dataclass(frozen=True)
 class Trial:
     """Dev rows as every head scores them."""
@@ -27,24 +34,27 @@ class Trial:
     """How much of ordinary traffic's work each row stands for."""
     flags: Sequence[Flags]
     """Sets of rows that the full model rightly flags. Each must keep nearly all."""
-    rankings: Sequence[tuple[NDArray[np.intp], Flags]]
-    """Sets of rows with their truth for the first label, whose mean AUC must hold."""
+    rankings: Sequence[Sequence[Ranking]]
+    """Groups of rankings. Each group's mean AUC must hold."""
 
 
 def choose_limits(trial: Trial) -> list[float]:
     """Again and again, raises the limit that saves the most depth for its harm."""
-    highest, first_label = trial.scores.max(axis=2), trial.scores[:, :, 0]
+    highest = trial.scores.max(axis=2)
     depths, last = np.array(trial.depths), len(trial.depths) - 1
 
-    def mean_auc(scores: Floats) -> float:
-        return float(np.mean([auc(truth, scores[rows]) for rows, truth in trial.rankings]))
+    def mean_aucs(stops: NDArray[np.intp]) -> Floats:
+        def one(rows: NDArray[np.intp], label: int, truth: Flags) -> float:
+            return auc(truth, trial.scores[rows, stops[rows], label])
 
-    full_auc = mean_auc(first_label[:, last])
+        return np.array([np.mean([one(*each) for each in group]) for group in trial.rankings])
+
+    full_aucs = mean_aucs(np.full(len(highest), last))
 
     def outcome(steps: list[int]) -> tuple[float, float, float]:
         stops = (highest < [*(LIMITS[step] for step in steps), np.inf]).argmax(axis=1)
         flags_lost = max((stops[rows] < last).mean() for rows in trial.flags)
-        auc_lost = full_auc - mean_auc(first_label[np.arange(len(stops)), stops])
+        auc_lost = float((full_aucs - mean_aucs(stops)).max())
         depth = np.average(depths[stops], weights=trial.traffic)
         return float(depth), flags_lost / FLAGS_LOST, max(auc_lost, 0) / AUC_LOST
 

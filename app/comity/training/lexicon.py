@@ -1,4 +1,4 @@
-"""A linear model over pieces, which reads in seconds far more text than the encoder can."""
+"""How abusive each piece of the vocabulary is, which guides what the encoder trains on."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,10 @@ import numpy as np
 import torch
 from scipy.sparse import csr_matrix, hstack, identity
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import OneHotEncoder
 
 from comity.training.batches import Tokens
 from comity.training.encoder import Encoder
+from comity.training.linear import fit_within_groups
 from comity.training.vocabulary import WORD_START, is_syllabic
 
 
@@ -23,7 +22,6 @@ class Lexicon:
         groups: Sequence[str],
         weights: Sequence[float],
     ) -> None:
-        """Knowing each text's group, it gives a piece no credit for marking a source."""
         pieces = len(encoder.words)
         present = [sorted(set(text)) for text in texts]
         starts = np.cumsum([0, *map(len, present)])
@@ -33,10 +31,7 @@ class Lexicon:
         names = [encoder.tokenizer.id_to_token(at) for at in range(pieces)]
         spelling = TfidfVectorizer(analyzer=_stems, min_df=2, use_idf=False).fit_transform(names)
         traits = hstack([0.7 * identity(pieces), 0.8 * spelling]).tocsr()
-        offsets = 3 * OneHotEncoder().fit_transform(np.array(groups)[:, None])
-        linear = LogisticRegression(solver="liblinear", dual=True, tol=0.1, random_state=0)
-        linear.fit(hstack([bags @ traits, offsets]).tocsr(), positive, weights)
-        self.evidence = traits @ linear.coef_[0, : traits.shape[1]]
+        self.evidence = traits @ fit_within_groups(bags @ traits, positive, groups, weights)
         """Each piece's log-odds of marking a positive text."""
         self.suspicion = bags @ self.evidence
         """Each given text's log-odds, without its group's share."""

@@ -6,29 +6,35 @@ from typing import Literal
 
 import numpy as np
 import torch
-from torch import nn
 
 from comity.tagger.encoder import Encoder, Exit, Head
 from comity.tagger.export import export_model
 from comity.tagger.manifest import Manifest
+from comity.training.batches import Tokens
 from comity.training.calibration import fit_sigmoids, fit_softmax
-from comity.training.classifier import Classifier
+from comity.training.classifier import Classifier, LearntHead
+from comity.training.encoder import DEVICE, infer
 from comity.training.examples import Floats
 
 RANGE_TEXTS = 600
 
 
-def calibrate(classifier: Classifier, logits: Floats, targets: Floats, weights: Floats) -> Floats:
-    """Folds a calibration into each head, and returns the scores that those logits become."""
+def calibrate(
+    classifier: Classifier, texts: Sequence[Tokens], targets: Floats, weights: Floats
+) -> Floats:
+    """Folds a calibration into each head. Returns the new scores, as (texts, heads, labels)."""
     fit = fit_softmax if classifier.single_label else fit_sigmoids
-    calibrated = torch.tensor(logits)
-    for head in range(len(classifier.heads)):
-        scales, biases = map(torch.tensor, fit(logits[:, head], targets, weights))
-        calibrated[:, head] = calibrated[:, head] * scales + biases
-        layer = classifier.output_layer(head)
-        layer.weight.data *= scales.to(layer.weight)[:, None]
-        layer.bias.data = layer.bias.data * scales.to(layer.bias) + biases.to(layer.bias)
-    return classifier.probabilities(calibrated).numpy()
+    logits = infer(classifier, texts)
+    evidence = classifier.evidence(texts)[:, None].expand(-1, len(classifier.labels), -1)
+    for at, head in enumerate(classifier.heads):
+        inputs = torch.cat([logits[:, at, :, None], evidence], 2)
+        fits = torch.tensor(fit(inputs.numpy(), targets, weights))
+        logits[:, at] = (inputs * fits[:, :-1]).sum(2) + fits[:, -1]
+        scales, biases = fits[:, 0].to(DEVICE), fits[:, -1].to(DEVICE)
+        head.output.weight.data *= scales[:, None]
+        head.output.bias.data = head.output.bias.data * scales + biases
+        head.trust = fits[:, 1:-1]
+    return classifier.probabilities(logits).numpy()
 
 
 def ship(
@@ -58,6 +64,7 @@ def ship(
         activation="softmax" if classifier.single_label else "sigmoid",
         thresholds=dict(zip(classifier.labels, thresholds, strict=True)),
         exits=[Exit(depth, head, limit) for depth, head, limit in exits if limit > 0],
+        ngrams=classifier.ngrams,
         calibration_texts=texts[:: max(1, len(texts) // RANGE_TEXTS)],
         window_tokens=window,
         cut_tokens=cut,
@@ -65,9 +72,12 @@ def ship(
     )
 
 
-def _head(head: nn.Module) -> Head:
-    linear = [layer for layer in head.children() if isinstance(layer, nn.Linear)]
-    return Head([(_array(layer.weight), _array(layer.bias)) for layer in linear])
+def _head(head: LearntHead) -> Head:
+    return Head(
+        [(_array(one.weight), _array(one.bias)) for one in (head.hidden, head.output) if one],
+        focus=_array(head.focus),
+        trust=_array(head.trust) if head.trust.numel() else None,
+    )
 
 
 def _array(tensor: torch.Tensor) -> Floats:

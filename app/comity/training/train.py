@@ -60,9 +60,9 @@ def train(job: Job, rows: Sequence[Example], dev: Sequence[Example]) -> dict[str
         job.tokenise(classifier.encoder, texts), known, weights, job.schedule, checkpoint
     )
 
-    logits = classifier.logits(job.tokenise(classifier.encoder, [row.text for row in dev])).numpy()
+    dev_texts = job.tokenise(classifier.encoder, [row.text for row in dev])
     dev_weights = weigh(dev_targets, _row_weights(dev), job.prevalence)
-    scores = calibrate(classifier, logits, dev_targets, dev_weights)[:, -1]
+    scores = calibrate(classifier, dev_texts, dev_targets, dev_weights)[:, -1]
     thresholds = choose_thresholds(scores, dev_targets, dev_weights)
     name = job.out.resolve().name
     manifest = ship(
