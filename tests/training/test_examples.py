@@ -75,3 +75,17 @@ def test_a_table_is_found_under_a_title_with_any_separator(tmp_path, separator):
 def test_plain_lines_with_commas_are_no_table(tmp_path):
     (tmp_path / "chat.txt").write_text("hi, you\nyes, me\n")
     assert read_texts([tmp_path / "chat.txt"]) == ["hi, you", "yes, me"]
+
+
+def test_numbers_as_a_spreadsheet_spells_them(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("text;toxic;note\na;0,5;seen\nb;Yes;\nc;FALSE;odd\nd;N/A;\n")
+    found = [row.labels for row in read_examples([path])]
+    assert found == [{"toxic": 0.5}, {"toxic": 1}, {"toxic": 0}, {}]
+
+
+def test_a_word_among_a_labels_numbers_is_an_error(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("text,toxic\na,maybe\nb,1\n")
+    with pytest.raises(ComityError, match="line 2 has a value for `toxic` that is not a number"):
+        read_examples([path])

@@ -1,6 +1,7 @@
 """Labelled rows from a user's files, and the arrays that training makes of them."""
 
 import math
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,9 @@ TEXT_FIELDS = ("text", "comment_text")
 CHOICE_FIELDS = ("labels", "intents", "label", "intent")
 OTHER_FIELDS = ("id", "weight", "lang", "split", "functionality", "en")
 ONE_DEV_ROW_IN = 10
+_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
+_UNKNOWN = ("", "none", "null", "nan", "na", "n/a")
+_DECIMAL_COMMA = re.compile(r"^([01]),(?=\d+$)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,13 +117,23 @@ def falls_in_dev(text: str) -> bool:
 
 def _read_file(path: Path) -> Iterator[Example]:
     source = path.name.removesuffix(".gz").rsplit(".", 1)[0]
+    labelled: set[str] = set()
+    first_word: dict[str, int] = {}
     for row in read_rows(path, required=(), optional=TEXT_FIELDS + CHOICE_FIELDS + OTHER_FIELDS):
         try:
             if row.error:
                 raise ValueError(row.error)
-            yield _example(row.fields, source)
+            yield (example := _example(row.fields, source))
         except ValueError as error:
             raise ComityError(f"{path}: line {row.line} {error}") from None
+        labelled.update(example.labels)
+        for name in _columns(row.fields).keys() - example.labels.keys():
+            if math.isnan(_number(row.fields[name])):
+                first_word.setdefault(name, row.line)
+    # Only now is a column of notes told from a label with a mistyped cell.
+    for name, line in first_word.items():
+        if name in labelled:
+            raise ComityError(f"{path}: line {line} has a value for `{name}` that is not a number")
 
 
 def _example(fields: Mapping[str, Any], source: str) -> Example:
@@ -148,15 +162,22 @@ def _labels(fields: Mapping[str, Any]) -> tuple[dict[str, float], bool]:
         case list(names) if _is_names(names):
             return dict.fromkeys(names, 1.0), True
         case None:
-            columns = {
-                name: value
-                for name, value in fields.items()
-                if name not in TEXT_FIELDS + OTHER_FIELDS
-                and not name.endswith(("_id", "_at"))
-                and not math.isnan(_number(value))
-            }
-            return _shares(columns), False
+            cells = _columns(fields).items()
+            return _shares({name: v for name, v in cells if not math.isnan(_number(v))}), False
     raise ValueError("has labels that are not a name, a list of names, or names with numbers")
+
+
+def _columns(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The filled cells that could be labels, in a row that gives its labels no other way."""
+    if any(fields.get(name) is not None for name in CHOICE_FIELDS):
+        return {}
+    return {
+        name: value
+        for name, value in fields.items()
+        if name not in TEXT_FIELDS + OTHER_FIELDS
+        and not name.endswith(("_id", "_at"))
+        and str(value).strip().lower() not in _UNKNOWN
+    }
 
 
 def _shares(values: Mapping[str, Any]) -> dict[str, float]:
@@ -168,9 +189,10 @@ def _shares(values: Mapping[str, Any]) -> dict[str, float]:
 
 
 def _number(value: Any) -> float:
+    spelt = str(value).strip().lower()
     try:
-        return float({"true": 1, "false": 0}.get(str(value).lower(), value))
-    except (TypeError, ValueError):
+        return float(_WORDS.get(spelt, _DECIMAL_COMMA.sub(r"\1.", spelt)))
+    except ValueError:
         return math.nan
 
 
