@@ -11,7 +11,9 @@ from comity.records.dead_letter import Record
 Partition = tuple[str, int]
 
 CHUNKS_IN_FLIGHT = 3
-"""Enough to keep the model busy. More would only make each message wait longer."""
+"""Enough to keep the model busy through a backlog."""
+CHUNKS_WHEN_CAUGHT_UP = 2
+"""More would only make each message wait longer."""
 
 
 class Lease:

@@ -8,7 +8,7 @@ seeking that recovers them is left out: aiokafka starts each assignment at the c
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from typing import Any, TypeVar
 
 import faust
@@ -20,13 +20,12 @@ from faust.types.tuples import ConsumerMessage
 
 from comity.kafka import client_options
 from comity.kafka.group import GroupConsumer
-from comity.records.dead_letter import Record
 from comity.settings import Settings
+from comity.worker.fetching import Fetched, fetch
 from comity.worker.lease import Chunk, Partition
 
 ResultT = TypeVar("ResultT")
 
-MAX_RECORDS_PER_FETCH = 2048
 _REBALANCE_MS = 60_000
 _NEVER_MS = 2**31 - 1
 # A subclass would otherwise log Faust's chatter under this module's name.
@@ -108,9 +107,8 @@ class ChunkedApp(faust.App):
     def chunks(self, topic: str) -> Any:
         return self.topic(topic, acks=False, key_serializer="raw", value_serializer="raw")
 
-    async def fetch(self) -> tuple[Mapping[Partition, Sequence[Record]], dict[Partition, int]]:
-        """Whatever is waiting, and the offset that follows it in each partition."""
-        return await self._in_consumer_thread(_fetch)
+    async def fetch(self) -> Fetched:
+        return await self._in_consumer_thread(fetch)
 
     async def deliver(self, partition: Partition, chunk: Chunk) -> None:
         """Hand a chunk to the agent of this partition's topic."""
@@ -167,11 +165,3 @@ class ChunkedApp(faust.App):
         await self.topics.on_partitions_assigned(assigned)
         self.on_rebalance_end()
         self._on_assigned(frozenset(assigned))
-
-
-async def _fetch(
-    consumer: GroupConsumer,
-) -> tuple[Mapping[Partition, Sequence[Record]], dict[Partition, int]]:
-    records = await consumer.getmany(timeout_ms=1000, max_records=MAX_RECORDS_PER_FETCH)
-    # Positions, unlike the last record's offset, pass transaction markers and aborted records.
-    return records, consumer.positions()

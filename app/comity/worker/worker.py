@@ -10,7 +10,7 @@ from typing import Any
 from aiokafka.errors import KafkaError
 
 from comity.settings import Settings
-from comity.worker.lease import CHUNKS_IN_FLIGHT, Chunk, Lease, Partition
+from comity.worker.lease import CHUNKS_IN_FLIGHT, CHUNKS_WHEN_CAUGHT_UP, Chunk, Lease, Partition
 from comity.worker.pipeline import Pipeline
 from comity.worker.transport import ChunkedApp
 
@@ -77,14 +77,15 @@ class Worker:
     async def _keep_fetching(self, lease: Lease) -> None:
         fetched: dict[Partition, int] = {}
         while True:
-            await lease.wait_until_fewer_than(CHUNKS_IN_FLIGHT)
-            records, positions = await self.app.fetch()
+            records, positions, caught_up = await self.app.fetch()
             moved = {at: offset for at, offset in positions.items() if fetched.get(at) != offset}
             fetched |= moved
             for topic in {topic for topic, _ in moved}:
                 offsets = {at: offset for at, offset in moved.items() if at[0] == topic}
                 batch = list(chain.from_iterable(records.get(at, ()) for at in offsets))
                 await self.app.deliver(next(iter(offsets)), lease.open(batch, offsets))
+            most = CHUNKS_WHEN_CAUGHT_UP if caught_up else CHUNKS_IN_FLIGHT
+            await lease.wait_until_fewer_than(most)
 
     async def _keep_committing(self, lease: Lease) -> None:
         committed: dict[Partition, int] = {}
