@@ -10,7 +10,7 @@ from comity.errors import ComityError
 from comity.tagger import network, sessions
 from comity.tagger.encoder import Encoder, Exit, Head, Layer
 from comity.tagger.export import export_model
-from comity.tagger.quantise import round_embeddings
+from comity.tagger.quantise import quantise_dense, round_embeddings
 
 SIZE = 64
 LABELS = ("rude", "spam")
@@ -108,10 +108,18 @@ def test_the_fp16_graph_agrees_with_int8_on_the_cpu_provider(folder, texts, monk
     assert 0 < np.abs(fp16 - int8).max() < 0.02
 
 
-def test_the_unsigned_weights_of_older_processors_give_the_same_scores(folder, texts, monkeypatch):
+def test_signed_weights_give_the_same_scores_as_unsigned_ones(folder, texts, monkeypatch):
     usual = scores(folder, texts)
     monkeypatch.setattr(sessions, "signed_weights_saturate", lambda: True)
+    monkeypatch.setattr(network, "open_on_cpu", lambda graph, _: sessions.open_on_cpu(graph))
     assert scores(folder, texts) == pytest.approx(usual, abs=1e-5)
+
+
+def test_no_two_neighbouring_products_overflow_16_bits():
+    rng = np.random.default_rng(0)
+    weight = quantise_dense(dense(rng, 500, SIZE), rng.standard_normal((99, SIZE))).weight
+    sums = 255 * (weight[::2].astype(int) + weight[1::2])
+    assert 0.98 * 2**15 < np.abs(sums).max() < 2**15
 
 
 def test_four_bits_serve_exactly_the_rounded_embeddings(parts, texts, tmp_path):
@@ -139,7 +147,7 @@ def test_a_folder_of_format_1_keeps_its_version_and_scores():
 def test_a_model_without_ngrams_can_replace_one_with_them(parts, tmp_path):
     export_model(tmp_path, **parts)
     plain = {"head": replace(parts["head"], trust=None), "exits": [], "ngrams": None}
-    assert export_model(tmp_path, **parts | plain).format == 1
+    assert "ngrams.npz" not in export_model(tmp_path, **parts | plain).checksums
     assert not (tmp_path / "ngrams.npz").exists()
 
 

@@ -154,7 +154,6 @@ def test_a_damaged_file_is_refused(copied):
     ("changes", "cause"),
     [
         ({"format": 3}, "format"),
-        ({"format": 2}, "ngrams.npz has no checksum"),
         ({"thresholds": {"toxic": 0.5}}, "each with a threshold"),
         ({"cuda": {"graph": "../model.onnx"}}, "cuda.graph"),
         ({"references": [{"text": THREAT, "scores": [0] * 7}]}, "wrong scores"),

@@ -69,8 +69,9 @@ class LastLayer:
             copy_files(self._folder, Path(name))
             graphs = [Path(name, stage.graph) for stage in self.manifest.cpu]
             graphs[-1].write_bytes(self._exposing_input().SerializeToString())
-            earlier = [LoadedStage(open_on_cpu(graph)) for graph in graphs[:-1]]
-            last = LoadedStage(open_on_cpu(graphs[-1]), output=self._input)
+            safe = all(stage.overflow_free for stage in self.manifest.cpu)
+            earlier = [LoadedStage(open_on_cpu(graph, safe)) for graph in graphs[:-1]]
+            last = LoadedStage(open_on_cpu(graphs[-1], safe), output=self._input)
             for batch in reader.batch(windows.tokens, _BATCH_TOKENS):
                 hidden = None
                 for stage in earlier:

@@ -68,7 +68,7 @@ class Encoder:
     @classmethod
     def from_state(cls, config: Mapping[str, Any], state: Mapping[str, NDArray[Any]]) -> Self:
         """Read a transformers configuration and its weights, under any prefix such as `bert.`."""
-        _check_supported(config)
+        check_supported(config)
         prefix = next((name.removesuffix(_WORDS) for name in state if name.endswith(_WORDS)), "")
 
         def pair(name: str) -> Dense:
@@ -112,7 +112,7 @@ def _array(state: Mapping[str, NDArray[Any]], name: str) -> Floats:
     return np.asarray(state[name], np.float32)
 
 
-def _check_supported(config: Mapping[str, Any]) -> None:
+def check_supported(config: Mapping[str, Any]) -> None:
     if config.get("model_type") not in MODEL_TYPES:
         raise ComityError(
             f"the model type must be one of {', '.join(MODEL_TYPES)}, not "

@@ -119,7 +119,8 @@ def _write_graphs(
         weights = WeightFile(file)
         start = 0
         for end in (*exits, Exit(len(encoder.source.layers), head, below=0)):
-            stage = Stage(graph=f"cpu-{end.layer:02}.onnx", exit_below=end.below)
+            name = f"cpu-{end.layer:02}.onnx"
+            stage = Stage(graph=name, exit_below=end.below, overflow_free=True)
             graph = CpuStage(weights, encoder, range(start, end.layer), end.head, first=not cpu)
             graph.save(draft / stage.graph)
             cpu.append(stage)

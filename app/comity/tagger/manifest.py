@@ -1,6 +1,7 @@
 """What a model folder says about itself, in `manifest.json`."""
 
 import hashlib
+from operator import not_
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -54,6 +55,9 @@ class Stage(_Part):
 
     graph: FileName
     exit_below: Probability = 0
+    # Left out when false, so that a folder of format 1 keeps its version.
+    overflow_free: Annotated[bool, Field(exclude_if=not_)] = False
+    """Whether its int8 weights are safe as they are on a CPU that adds products in 16 bits."""
 
 
 class Reference(_Part):
@@ -65,7 +69,7 @@ class Reference(_Part):
 
 class Manifest(_Part):
     format: Literal[1, 2] = 1
-    """2 is 1 with n-grams."""
+    """2 adds `overflow_free`, and may have n-grams."""
     name: str
     labels: Annotated[tuple[str, ...], Field(min_length=1)]
     activation: Activation
@@ -83,8 +87,6 @@ class Manifest(_Part):
         if any(len(reference.scores) != len(self.labels) for reference in self.references):
             raise ValueError("each reference needs a score for each label")
         needed = {TOKENIZER, self.cuda.graph, *(stage.graph for stage in self.cpu)}
-        if self.format == 2:
-            needed.add(NGRAMS)
         if missing := needed - self.checksums.keys():
             raise ValueError(f"{min(missing)} has no checksum")
         return self

@@ -156,4 +156,4 @@ def _open_sessions(
             if device == "cuda":
                 raise
             log.info("Using the CPU (%s)", error)
-    return "cpu", [open_on_cpu(folder / stage.graph) for stage in manifest.cpu]
+    return "cpu", [open_on_cpu(folder / stage.graph, stage.overflow_free) for stage in manifest.cpu]

@@ -39,7 +39,9 @@ def quantise_dense(dense: Dense, inputs: Floats) -> Int8Dense:
     input_scales = smoothing * 255 / (high - low)
 
     smoothed = weight / input_scales[:, None]
-    output_scales = np.maximum(np.abs(smoothed).max(axis=0), 1e-20) / 127
+    # x86 without VNNI adds two neighbours' products in 16 bits, which hold 255 * 128 and no more.
+    pairs = np.add.reduceat(smoothed, np.arange(0, len(smoothed), 2))
+    output_scales = np.abs(np.vstack([smoothed, pairs])).max(axis=0, initial=1e-20) / 127
     rounded = np.rint(smoothed / output_scales)
     # Rounding shifts each output's mean, and the bias can take that back.
     drift = (inputs.mean(axis=0) * input_scales) @ (rounded * output_scales - smoothed)

@@ -68,7 +68,7 @@ class Reader:
     @classmethod
     def from_folder(cls, folder: Path, manifest: Manifest) -> "Reader":
         tokenizer = Tokenizer.from_buffer(gzip.decompress((folder / TOKENIZER).read_bytes()))
-        ngrams = Ngrams.load(folder / NGRAMS, tokenizer) if manifest.format == 2 else None
+        ngrams = Ngrams.load(folder / NGRAMS, tokenizer) if NGRAMS in manifest.checksums else None
         return cls(tokenizer, manifest.window, ngrams)
 
     def read(self, texts: Sequence[str]) -> Windows:

@@ -26,9 +26,9 @@ class NoCudaError(ComityError):
         super().__init__(f"cannot use cuda: {cause}")
 
 
-def open_on_cpu(graph: Path) -> ort.InferenceSession:
+def open_on_cpu(graph: Path, overflow_free: bool = False) -> ort.InferenceSession:
     options = _options()
-    if signed_weights_saturate():
+    if not overflow_free and signed_weights_saturate():
         # This makes the weights unsigned. It would halve the speed of a CPU with VNNI too.
         options.add_session_config_entry("session.x64quantprecision", "1")
     # The fused kernel is slower on a CPU than Add and LayerNormalization.
@@ -68,6 +68,8 @@ def _options() -> ort.SessionOptions:
     options.intra_op_num_threads = 1
     # It would keep a memory plan for every shape it meets, without limit.
     options.enable_mem_pattern = False
+    # Each stage's arena would hold on to the most that it ever needed. malloc is as fast.
+    options.enable_cpu_mem_arena = False
     # Its errors can quote token ids.
     options.log_severity_level = _ONLY_FATAL
     return options
