@@ -36,8 +36,8 @@ def test_a_stopped_run_resumes_to_the_same_weights(base, tmp_path, monkeypatch):
     rows = list(chat(100))
     targets = torch.tensor([[float(row["labels"]["insult"])] for row in rows])
 
-    def run(stop_at=None, rate=1e-3):
-        torch.manual_seed(0)
+    def run(stop_at=None, rate=1e-3, seed=0, targets=targets):
+        torch.manual_seed(seed)
         classifier = Classifier(Encoder.load(base), ["insult"], exits=[0, 1])
         steps = []
 
@@ -49,14 +49,16 @@ def test_a_stopped_run_resumes_to_the_same_weights(base, tmp_path, monkeypatch):
         classifier.register_forward_pre_hook(count)
         texts = classifier.encoder.tokenise([row["text"] for row in rows], 64)
         schedule = optimise.Schedule(rate=rate, batch_tokens=64)
-        classifier.fit(texts, targets, torch.ones_like(targets), schedule, tmp_path / "saved.pt")
+        with optimise.checkpoint_in(tmp_path) as checkpoint:
+            classifier.fit(texts, targets, torch.ones_like(targets), schedule, checkpoint)
         return classifier.state_dict(), len(steps)
 
     whole, steps = run()
     with pytest.raises(KeyboardInterrupt):
         run(stop_at=4)
-    with pytest.raises(ComityError, match="other data or settings"):
-        run(rate=1e-4)
+    for change in ({"rate": 1e-4}, {"seed": 1}, {"targets": 1 - targets}):
+        with pytest.raises(ComityError, match="other data or settings"):
+            run(**change)
     resumed, steps_left = run()
     assert steps_left == steps - 4
     torch.testing.assert_close(resumed, whole)

@@ -34,7 +34,7 @@ def test_an_empty_cell_is_unknown(tmp_path):
     ("row", "complaint"),
     [
         ({"body": "secret"}, "no `text`"),
-        ({"text": "secret", "labels": {"x": 2}}, "`x` that is not from 0 to 1"),
+        ({"text": "secret", "labels": {"x": 2}}, "`x` that is not a number from 0 to 1"),
         ({"text": "secret", "labels": [1, 0]}, "labels that are not"),
         ({"text": "secret", "weight": -1}, "`weight`"),
         ({"text": "secret", "split": "holdout"}, "`split`"),
@@ -89,3 +89,15 @@ def test_a_word_among_a_labels_numbers_is_an_error(tmp_path):
     path.write_text("text,toxic\na,maybe\nb,1\n")
     with pytest.raises(ComityError, match="line 2 has a value for `toxic` that is not a number"):
         read_examples([path])
+
+
+def test_a_column_of_words_is_no_label_though_one_of_them_is_no(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("text,toxic,country\na,1,se\nb,0,no\nc,0,dk\n")
+    assert [row.labels for row in read_examples([path])] == [{"toxic": n} for n in (1, 0, 0)]
+
+
+def test_unlabelled_text_may_have_any_other_columns(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("text,likes\na,17\nb,many\n")
+    assert read_texts([path]) == ["a", "b"]

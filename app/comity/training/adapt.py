@@ -79,7 +79,6 @@ def adapt(
     held = [text for text in plain if falls_in_dev(text)][:MOST_HELD_OUT]
     if not 0 < len(held) < len(plain):
         raise ComityError("there are too few texts to set some aside: add more")
-    checkpoint = checkpoint_in(out)
     torch.manual_seed(schedule.seed)
     model = MaskedModel(base)
     held_tokens = model.encoder.tokenise(held, window)
@@ -91,9 +90,10 @@ def adapt(
     def loss(batch: Packed, _: list[int]) -> torch.Tensor:
         return model.losses(batch)[:, 0].sum()
 
-    optimise(model.encoder, model.head, tokens, loss, schedule, checkpoint)
-    gap = model.gap(held_tokens, words)
-    model.whole.save_pretrained(out)
-    model.encoder.tokenizer.no_truncation()
-    model.tokenizer.save_pretrained(out)
+    with checkpoint_in(out) as checkpoint:
+        optimise(model.encoder, model.head, tokens, loss, schedule, checkpoint)
+        gap = model.gap(held_tokens, words)
+        model.whole.save_pretrained(out)
+        model.encoder.tokenizer.no_truncation()
+        model.tokenizer.save_pretrained(out)
     yield {"model": "adapted", **gap}

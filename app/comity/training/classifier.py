@@ -115,7 +115,8 @@ class Classifier(nn.Module):
                 )
             return total
 
-        optimise(self.encoder, self._heads, texts, batch_loss, schedule, checkpoint)
+        answers = (targets, weights)
+        optimise(self.encoder, self._heads, texts, batch_loss, schedule, checkpoint, answers)
 
     def start_at_base_rates(self, targets: torch.Tensor, weights: torch.Tensor) -> None:
         """Spares the encoder the first steps' large gradients, which only say what is rare."""

@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 from comity.errors import ComityError
-from comity.tagger.encoder import MODEL_TYPES
+from comity.tagger.encoder import MODEL_TYPES, check_supported
 from comity.training.batches import Packed, Tokens, pack, plan_batches
 from comity.training.progress import track
 
@@ -40,6 +40,7 @@ def load_config(name: str) -> Any:
     config = load_pretrained(transformers.AutoConfig, name)
     if config.model_type not in MODEL_TYPES:
         raise ComityError(f"{name} is a {config.model_type} model, not BERT or XLM-R")
+    check_supported(config.to_dict())
     return config
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -42,13 +43,13 @@ class Example:
     """The same text in English, in a parallel corpus."""
 
 
-def read_examples(paths: Iterable[Path]) -> list[Example]:
-    return [example for path in paths for example in _read_file(path)]
+def read_examples(paths: Iterable[Path], *, labelled: bool = True) -> list[Example]:
+    return [example for path in paths for example in _read_file(path, labelled)]
 
 
 def read_texts(paths: Iterable[Path]) -> list[str]:
     """The distinct texts that may be trained on, whatever their labels."""
-    texts = [example.text for example in in_split(read_examples(paths), "train")]
+    texts = [example.text for example in in_split(read_examples(paths, labelled=False), "train")]
     return list(dict.fromkeys(texts))
 
 
@@ -115,28 +116,29 @@ def falls_in_dev(text: str) -> bool:
     return zlib.crc32(text.encode(errors="replace")) % ONE_DEV_ROW_IN == 0
 
 
-def _read_file(path: Path) -> Iterator[Example]:
+def _read_file(path: Path, labelled: bool) -> Iterator[Example]:
     source = path.name.removesuffix(".gz").rsplit(".", 1)[0]
-    labelled: set[str] = set()
-    first_word: dict[str, int] = {}
-    for row in read_rows(path, required=(), optional=TEXT_FIELDS + CHOICE_FIELDS + OTHER_FIELDS):
+    rows = list(read_rows(path, required=(), optional=TEXT_FIELDS + CHOICE_FIELDS + OTHER_FIELDS))
+    columns = _label_columns(row.fields for row in rows if not row.error) if labelled else None
+    for row in rows:
         try:
             if row.error:
                 raise ValueError(row.error)
-            yield (example := _example(row.fields, source))
+            yield _example(row.fields, source, columns)
         except ValueError as error:
             raise ComityError(f"{path}: line {row.line} {error}") from None
-        labelled.update(example.labels)
-        for name in _columns(row.fields).keys() - example.labels.keys():
-            if math.isnan(_number(row.fields[name])):
-                first_word.setdefault(name, row.line)
-    # Only now is a column of notes told from a label with a mistyped cell.
-    for name, line in first_word.items():
-        if name in labelled:
-            raise ComityError(f"{path}: line {line} has a value for `{name}` that is not a number")
 
 
-def _example(fields: Mapping[str, Any], source: str) -> Example:
+def _label_columns(rows: Iterable[Mapping[str, Any]]) -> set[str]:
+    """Mostly numbers make a label with a mistyped cell, and mostly words a column of notes."""
+    balance: Counter[str] = Counter()
+    for fields in rows:
+        for name, value in _cells(fields).items():
+            balance[name] += -1 if math.isnan(_number(value)) else 1
+    return {name for name, surplus in balance.items() if surplus >= 0}
+
+
+def _example(fields: Mapping[str, Any], source: str, columns: set[str] | None) -> Example:
     text = next((fields[name] for name in TEXT_FIELDS if name in fields), None)
     if not isinstance(text, str):
         raise ValueError("has no `text`")
@@ -146,12 +148,12 @@ def _example(fields: Mapping[str, Any], source: str) -> Example:
     weight = 1.0 if fields.get("weight") in (None, "") else _number(fields["weight"])
     if not 0 <= weight < math.inf:
         raise ValueError("has a `weight` that is not a number from 0 up")
-    labels, complete = _labels(fields)
+    labels, complete = ({}, False) if columns is None else _labels(fields, columns)
     lang, kind, english = (str(fields.get(name) or "") for name in ("lang", "functionality", "en"))
     return Example(text, labels, complete, weight, split, lang, source, kind, english)
 
 
-def _labels(fields: Mapping[str, Any]) -> tuple[dict[str, float], bool]:
+def _labels(fields: Mapping[str, Any], columns: set[str]) -> tuple[dict[str, float], bool]:
     match next((fields[name] for name in CHOICE_FIELDS if name in fields), None):
         case dict(shares):
             return _shares(shares), False
@@ -162,12 +164,13 @@ def _labels(fields: Mapping[str, Any]) -> tuple[dict[str, float], bool]:
         case list(names) if _is_names(names):
             return dict.fromkeys(names, 1.0), True
         case None:
-            cells = _columns(fields).items()
-            return _shares({name: v for name, v in cells if not math.isnan(_number(v))}), False
+            return _shares(
+                {name: v for name, v in _cells(fields).items() if name in columns}
+            ), False
     raise ValueError("has labels that are not a name, a list of names, or names with numbers")
 
 
-def _columns(fields: Mapping[str, Any]) -> dict[str, Any]:
+def _cells(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The filled cells that could be labels, in a row that gives its labels no other way."""
     if any(fields.get(name) is not None for name in CHOICE_FIELDS):
         return {}
@@ -184,7 +187,7 @@ def _shares(values: Mapping[str, Any]) -> dict[str, float]:
     shares = {name: _number(value) for name, value in values.items() if value is not None}
     for name, share in shares.items():
         if not (0 <= share <= 1 or share == -1):
-            raise ValueError(f"has a value for `{name}` that is not from 0 to 1")
+            raise ValueError(f"has a value for `{name}` that is not a number from 0 to 1")
     return {name: share for name, share in shares.items() if share != -1}  # Kaggle's "unscored"
 
 

@@ -3,7 +3,8 @@
 import hashlib
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -42,10 +43,12 @@ class Schedule:
         return warm_up * (1 - (1 - self.final_share) * step / steps)
 
 
-def checkpoint_in(folder: Path) -> Path:
-    """Makes the folder now, so that a bad path is found before training and not after it."""
+@contextmanager
+def checkpoint_in(folder: Path) -> Iterator[Path]:
+    """The checkpoint is removed only if the block ends well, so save the result inside it."""
     folder.mkdir(parents=True, exist_ok=True)
-    return folder / "checkpoint.pt"
+    yield (checkpoint := folder / "checkpoint.pt")
+    checkpoint.unlink(missing_ok=True)
 
 
 def optimise(
@@ -55,8 +58,12 @@ def optimise(
     loss: Loss,
     schedule: Schedule,
     checkpoint: Path,
+    answers: Sequence[torch.Tensor] = (),
 ) -> None:
-    """Trains in place. A checkpoint is taken up only if its texts, model and schedule match."""
+    """Trains in place. `answers` is what the loss reads besides the texts.
+
+    A checkpoint is taken up only if those, the starting weights and the schedule all match.
+    """
     batches = [
         batch
         for epoch in range(schedule.epochs)
@@ -71,7 +78,10 @@ def optimise(
     peaks = (schedule.rate, schedule.head_rate, schedule.word_rate)
     parts: Parts = {"model": model, "dense": dense, "sparse": sparse}
 
-    run = hashlib.sha256(repr((CHECKPOINT_VERSION, schedule, model, texts)).encode()).hexdigest()
+    digest = hashlib.sha256(repr((CHECKPOINT_VERSION, schedule, texts)).encode())
+    for tensor in (*model.parameters(), *answers):
+        digest.update(tensor.detach().cpu().contiguous().numpy().data)
+    run = digest.hexdigest()
     first_step = _resume(checkpoint, run, parts)
     texts_per_batch = schedule.epochs * len(texts) / len(batches)
     recent: deque[float] = deque(maxlen=100)
@@ -96,7 +106,6 @@ def optimise(
         if time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS:
             _save(checkpoint, run, step + 1, parts)
             saved_at = time.monotonic()
-    checkpoint.unlink(missing_ok=True)
 
 
 def _save(checkpoint: Path, run: str, step: int, parts: Parts) -> None:

@@ -48,7 +48,6 @@ def train(job: Job, rows: Sequence[Example], dev: Sequence[Example]) -> dict[str
     targets, dev_targets = targets_of(rows, labels), targets_of(dev, labels)
     if not (dev_targets >= 0.5).any():
         raise ComityError("no dev row has any of the labels, so there is nothing to calibrate on")
-    checkpoint = checkpoint_in(job.out)
     torch.manual_seed(job.schedule.seed)
     classifier = Classifier(job.encoder(), labels, single_label=job.single_label)
     say(f"Training {len(labels)} labels on {len(rows):,} rows, with {len(dev):,} dev rows")
@@ -56,18 +55,18 @@ def train(job: Job, rows: Sequence[Example], dev: Sequence[Example]) -> dict[str
     known = torch.tensor(np.nan_to_num(targets))
     classifier.start_at_base_rates(known, weights)
     texts = [row.text for row in rows]
-    classifier.fit(
-        job.tokenise(classifier.encoder, texts), known, weights, job.schedule, checkpoint
-    )
-
-    dev_texts = job.tokenise(classifier.encoder, [row.text for row in dev])
+    tokens = job.tokenise(classifier.encoder, texts)
+    dev_tokens = job.tokenise(classifier.encoder, [row.text for row in dev])
     dev_weights = weigh(dev_targets, _row_weights(dev), job.prevalence)
-    scores = calibrate(classifier, dev_texts, dev_targets, dev_weights)[:, -1]
-    thresholds = choose_thresholds(scores, dev_targets, dev_weights)
-    name = job.out.resolve().name
-    manifest = ship(
-        classifier, job.out, name=name, thresholds=thresholds, texts=texts, window=job.window
-    )
+
+    with checkpoint_in(job.out) as checkpoint:
+        classifier.fit(tokens, known, weights, job.schedule, checkpoint)
+        scores = calibrate(classifier, dev_tokens, dev_targets, dev_weights)[:, -1]
+        thresholds = choose_thresholds(scores, dev_targets, dev_weights)
+        name = job.out.resolve().name
+        manifest = ship(
+            classifier, job.out, name=name, thresholds=thresholds, texts=texts, window=job.window
+        )
     figures = summarise(dev_targets, scores, thresholds, single_label=job.single_label)
     return {"model": manifest.version, "train_rows": len(rows), "dev_rows": len(dev), **figures}
 
