@@ -1,6 +1,7 @@
 """Rebuilds the default model: `python -m models.recipe DATA WORK`. Run it again to resume."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -21,6 +22,7 @@ from models.recipe.release import release
 BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 EXITS = (0, 1, 2, 3, 4, 6, 8)
 PRIMING = 0.2
+LATER = Schedule(rate=8e-5, head_rate=5e-4, word_rate=2.5e-3)
 
 
 class Round(NamedTuple):
@@ -34,10 +36,10 @@ class Round(NamedTuple):
 
 
 ROUNDS = {
-    "broad": Round(Schedule(rate=1e-4, word_rate=4e-3, final_share=0.2), 0.85, 3),
-    "second": Round(Schedule(1, 8e-5, 4e-4, 2e-3, final_share=0.4, seed=1), 1, 1),
-    "chat": Round(Schedule(1, 8e-5, 5e-4, 3e-3, final_share=0.6, seed=2), 0.55, 1.5),
-    "polish": Round(Schedule(1, 5e-5, 3e-4, 2e-3, seed=3), 0.6, 1.5, calming=True),
+    "first": Round(Schedule(rate=1e-4, word_rate=4e-3, final_share=0.2), 0.85, 0.6),
+    "second": Round(replace(LATER, final_share=0.65, seed=1), 0.25, 0.5),
+    "third": Round(replace(LATER, final_share=0.65, seed=2), 0.42, 0.55),
+    "last": Round(replace(LATER, rate=5.5e-5, seed=4), 0.28, 0.6, calming=True),
 }
 
 Result = TypeVar("Result")
@@ -48,7 +50,7 @@ def rebuild(
     work: Annotated[Path, typer.Argument(help="Keeps each stage's result: about 2 GB.")],
     out: Path = MODELS / "default",
 ) -> None:
-    checkpoint = checkpoint_in(work)
+    work.mkdir(parents=True, exist_ok=True)
     rows = read_corpus(data)
     train = [row for row in rows if row.split == "train"]
 
@@ -73,7 +75,8 @@ def rebuild(
         texts = mixture.tokenise(classifier.encoder, drawn, random)
         say(f"{len(texts):,} rows, {sum(map(len, texts)):,} tokens")
         targets = map(torch.tensor, weighted_targets(drawn))
-        classifier.fit(texts, *targets, plan.schedule, checkpoint)
+        with checkpoint_in(work) as checkpoint:
+            classifier.fit(texts, *targets, plan.schedule, checkpoint)
         return classifier
 
     encoder, parts = stage("vocabulary", vocabulary)

@@ -56,11 +56,11 @@ PASSES = {
     "wiki_context": (1.5, 0.2),
     "words": (0.8, 0),
 }
-BURIED_ROWS = 7_000
-NONSENSE_ROWS = 1_500
-SEARCHED_ROWS = 40_000
+BURIED_ROWS = 3_500
+NONSENSE_ROWS = 1_000
+SEARCHED_ROWS = 20_000
 # The very worst of them are left out: nobody read these rows, and a few are insults or threats.
-FALSE_ALARMS = slice(80, 3_000)
+FALSE_ALARMS = slice(40, 1_500)
 NGRAM_ROW_WEIGHT = 2.5
 
 
