@@ -12,6 +12,8 @@ DISGUISED = {
     "you a s s h o l e": "you asshole",
     "you \u202eresol\u202c!": "you loser resol!",
     "l.o.s.e.r": "loser",
+    "u r a l.o.s.e.r": "u r a loser",
+    "уou аrе а mоrоn": "you are a moron",
     "just d-i-e": "just die",
     "s_c_u_m": "scum",
     "ты с у к а": "ты сука",

@@ -47,6 +47,9 @@ _LATIN_LETTER = re.compile("[A-Za-z]")
 _CYRILLIC_LETTER = re.compile(f"[{CYRILLIC}]")
 _OTHER_LETTER = re.compile(f"[{GREEK}{CYRILLIC}]")
 _WORD = re.compile(f"[{LATIN}{GREEK}{CYRILLIC}]{{2,}}")
+# These are the same to the eye in both alphabets, so they say nothing of which one is meant.
+_WITHOUT_TWINS = str.maketrans("", "", "aeopcyxаеорсух")
+_SCRIPTS_TOUCH = re.compile(f"[A-Za-z][{CYRILLIC}]|[{CYRILLIC}][A-Za-z]")
 
 
 def plain_letters(text: str) -> str:
@@ -75,6 +78,9 @@ def _without_stacked_marks(word: re.Match[str]) -> str:
 
 def _unmix_scripts(text: str) -> str:
     mostly_latin = len(_LATIN_LETTER.findall(text)) > len(_OTHER_LETTER.findall(text))
+    if not mostly_latin and _SCRIPTS_TOUCH.search(text):
+        telling = text.translate(_WITHOUT_TWINS)
+        mostly_latin = bool(_LATIN_LETTER.search(telling)) and not _OTHER_LETTER.search(telling)
     if mostly_latin and not _OTHER_LETTER.search(latin := text.translate(_TO_LATIN)):
         return latin
     return _WORD.sub(lambda word: _in_one_script(word[0], mostly_latin), text)

@@ -1,4 +1,4 @@
-"""How tokens are cut into windows, and windows grouped into batches. Pure functions of lengths."""
+"""How tokens are cut into windows, and windows grouped into batches."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,6 +9,11 @@ def cut_windows(length: int, size: int, overlap: int) -> list[tuple[int, int]]:
     count = max(1, _divide_up(length - overlap, size - overlap))
     stride = _divide_up(length - overlap, count)
     return [(n * stride, min(length, (n + 1) * stride + overlap)) for n in range(count)]
+
+
+def is_repetitive(ids: Sequence[int]) -> bool:
+    """Whether most runs of three tokens have come before, as when a message is padded."""
+    return 2 * len(set(zip(ids, ids[1:], ids[2:], strict=False))) < len(ids)
 
 
 def padded_width(length: int) -> int:

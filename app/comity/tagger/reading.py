@@ -14,13 +14,15 @@ from comity.tagger.encoder import Floats
 from comity.tagger.manifest import NGRAMS, TOKENIZER, Manifest, Window
 from comity.tagger.ngrams import Ngrams
 from comity.tagger.normalise import normalise, original_offset
-from comity.tagger.planning import cut_windows, plan_batches
+from comity.tagger.planning import cut_windows, is_repetitive, plan_batches
 
 MAX_TEXT_CHARACTERS = 65_536
 # One character can stand for up to 18, so the plain form needs a limit of its own.
 _MAX_PLAIN_CHARACTERS = 2 * MAX_TEXT_CHARACTERS
 # The tokenizer's results take a few hundred bytes a token, so only this much is held at once.
 _CHARACTERS_PER_CALL = 100_000
+# Padding drowns what it surrounds, so a repetitive text is read in short windows.
+_SHORT_WINDOW = 24
 
 Extent = tuple[int, int]
 """A window's first token, and the one after its last."""
@@ -74,6 +76,7 @@ class Reader:
     def read(self, texts: Sequence[str]) -> Windows:
         windows = Windows()
         whole, size = self._window.tokens - self._window.specials, self._window.text_per_cut
+        short = min(size, _SHORT_WINDOW)
         for index, ids in enumerate(self._tokenise(texts, windows.too_long)):
             if not self._reserved.isdisjoint(ids):
                 ids = [token for token in ids if token not in self._reserved]
@@ -81,12 +84,16 @@ class Reader:
                 continue
             windows.texts.append(index)
             windows.firsts.append(len(windows.tokens))
-            if len(ids) <= whole:
+            if len(ids) > _SHORT_WINDOW and is_repetitive(ids):
+                cuts = cut_windows(len(ids), short, short // 2)
+            elif len(ids) > whole:
+                cuts = cut_windows(len(ids), size, self._window.overlap)
+            else:
                 windows.tokens.append(ids)
                 continue
-            # Padding is repetitive, and a repeated window need only be scored once.
+            # A repeated window need only be scored once.
             distinct: dict[tuple[int, ...], Extent] = {}
-            for start, end in cut_windows(len(ids), size, self._window.overlap):
+            for start, end in cuts:
                 distinct.setdefault(tuple(ids[start:end]), (start, end))
             windows.extents[index] = (len(windows.tokens), list(distinct.values()))
             windows.tokens.extend(distinct)

@@ -15,7 +15,8 @@ _SINGLE = f"[{_ALPHABETS}01345@$]"
 _MAYBE_SPACED = re.compile(rf"{_GAP}{_SINGLE}{_GAP}{{1,3}}+{_SINGLE}(?![^\W_])")
 _SPACED = re.compile(
     rf"(?<![^\W_])(?<!\w['’]){_SINGLE}({_GAP}{{1,3}}+){_SINGLE}"
-    rf"(?:\1{_SINGLE}(?![^\W_]|['’]\w))+"
+    # A run stops before one with another gap, as in "u r a l.o.s.e.r".
+    rf"(?:\1{_SINGLE}(?![^\W_]|['’]\w|(?!\1)([._*-]){_SINGLE}\2))+"
 )
 # Three of these in a row are more likely words or initials: "y r u", "а я в", "U S A".
 _ONE_LETTER_WORDS = frozenset("aeiouywzrcnAEIOUYWZRCNSаивксуояізАИВКСУОЯІЗ")
