@@ -39,6 +39,12 @@ def test_a_threat_is_found_among_harmless_sentences(tagger):
     assert "threat" in tags.labels
 
 
+@pytest.mark.parametrize("times", [4, 9, 15, 24, 200])
+def test_repeated_padding_does_not_drown_a_threat(tagger, times):
+    (tags,) = tagger.tag(["The bus was on time. " * times + "I will break your legs"])
+    assert "threat" in tags.labels
+
+
 def test_the_recipe_trains_on_no_text_that_is_tested(tmp_path):
     from models.recipe.corpus import read_corpus
 
