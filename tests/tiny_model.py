@@ -34,7 +34,7 @@ SCORES = {
     SEVERE: {"toxic": 0.99, "insult": 0.99, "severe_toxic": 0.99},
     HATE: {"toxic": 0.99, "identity_hate": 0.99},
     DOUBTFUL: {"toxic": 0.6, "insult": 0.6},
-    MILD: {"toxic": 0.35, "insult": 0.35},
+    MILD: {"toxic": 0.35, "insult": 0.31},
     SWEAR: {"toxic": 0.99, "obscene": 0.99},
     SEXUAL: {"sexual": 0.99},
 }

@@ -104,7 +104,7 @@ async def test_a_report_that_comes_first_does_not_shield_a_message(chat):
     for _ in range(2):
         decisions = await chat.decide(threat, mild)
         assert [(one.revision, one.route) for one in decisions] == [(2, "sanction"), (1, "queue")]
-    assert (await chat.standing("other")).counters["insult"] == 0.35
+    assert (await chat.standing("other")).counters["insult"] == 0.31
 
 
 async def test_a_reported_text_that_the_model_fails_on_says_so(chat):

@@ -73,12 +73,22 @@ def test_a_ready_onnx_export_is_imported(export, within, tmp_path):
     assert Tagger(tmp_path / "model").tag([THREAT])[0].labels == ("toxic", "threat")
 
 
-def test_a_text_is_read_whole_if_it_fits_and_otherwise_cut_small(export, tmp_path):
+def test_a_text_is_read_whole_if_it_fits_and_otherwise_cut_small(export, tmp_path, monkeypatch):
+    # To the keyword tokenizer, all harmless words are the same one.
+    monkeypatch.setattr("comity.tagger.reading.is_repetitive", lambda _: False)
     import_model(str(export), tmp_path / "model")
     fits, longer = ("so " * count + THREAT for count in (509, 510))
     whole, cut = Tagger(tmp_path / "model").tag([fits, longer])
     assert whole.span == (0, len(fits))
     assert len(longer[slice(*cut.span)].split()) <= 30
+
+
+def test_a_repetitive_text_is_cut_though_it_fits(export, tmp_path):
+    import_model(str(export), tmp_path / "model")
+    text = "so " * 100 + THREAT
+    (tags,) = Tagger(tmp_path / "model").tag([text])
+    assert "threat" in tags.labels
+    assert len(text[slice(*tags.span)].split()) <= 24
 
 
 def test_a_plain_vocabulary_serves_as_the_tokenizer(export, tmp_path):

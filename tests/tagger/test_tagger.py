@@ -45,7 +45,7 @@ def test_texts_are_tagged_in_order(tagger):
     assert tagger.labels == LABELS
     assert (threat.labels, threat.span, threat.problem) == (("toxic", "threat"), (0, 15), None)
     assert (hello.labels, hello.span) == ((), None)
-    assert mild.scores["insult"] == pytest.approx(0.35)
+    assert mild.scores["insult"] == pytest.approx(0.31)
     assert again == hello
 
 
