@@ -22,7 +22,6 @@ if __name__ == "__main__":
         device="cpu",
         prepare=lambda texts: texts,
         score=score,
-        tag=lambda texts: [],  # Asked only about flagged texts, and a constant flags none.
     )
     run.load_tagger = lambda *_: constant
     worker()

@@ -18,13 +18,13 @@ def load(kind: str, model: str) -> taggers.Tag:
     from comity import Tagger
 
     tagger = Tagger(model or None, device=kind, cache=0)
-    return lambda texts: tagger.score(tagger.prepare(texts)).values.tolist()
+    return lambda texts: [row for _, some in tagger.stream(texts) for row in some.values.tolist()]
 
 
 if __name__ == "__main__":
     kind, model = sys.argv[1:]
     tag, texts = load(kind, model), json.load(sys.stdin)
-    step = len(texts) if "cuda" in kind else _STEP
+    step = _STEP if kind in ("onnx", "pytorch") else len(texts)
     tag(["warm up"] * 32)
     started = time.perf_counter()
     for start in range(0, len(texts), step):

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from operator import length_hint
 from types import SimpleNamespace
 
 import numpy as np
@@ -115,6 +116,25 @@ def test_threads_may_share_a_tagger(tiny_model):
         results = list(pool.map(tagger.tag, batches))
     for texts, tags in zip(batches, results, strict=True):
         assert [bool(tag.labels) for tag in tags] == [THREAT in text for text in texts]
+
+
+def test_a_stream_keeps_its_order_and_reads_only_a_little_ahead(tagger):
+    numbers = iter(range(9000))
+    steps = tagger.stream(numbers, lambda n: f"{n} {INSULT if n % 7 == 0 else 'hello'}")
+    first = next(steps)
+    assert 0 < length_hint(numbers) < 9000 - len(first[0])
+    found = [
+        (number, bool(tags.labels))
+        for step, scores in (first, *steps)
+        for number, tags in zip(step, tagger.describe(scores), strict=True)
+    ]
+    assert found == [(n, n % 7 == 0) for n in range(9000)]
+    assert list(tagger.stream([])) == tagger.tag([]) == []
+
+
+def test_a_long_list_is_tagged_like_its_parts(tagger):
+    texts = ["hello", THREAT, MILD]
+    assert tagger.tag(texts * 1500) == tagger.tag(texts) * 1500
 
 
 def test_one_text_is_not_taken_for_a_list_of_letters(tagger):

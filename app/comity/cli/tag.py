@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,8 +13,6 @@ if TYPE_CHECKING:
     from comity import Tagger, Tags
     from comity.cli.output import Columns
     from comity.files import Row
-
-_ROWS_PER_STEP = 2_048
 
 
 def tag(
@@ -67,25 +64,15 @@ def _read_texts(file: Path, name: str) -> "Iterator[Row]":
 def _tag_rows(
     tagger: "Tagger", rows: "Iterable[Row]", with_text: bool
 ) -> Iterator[list[dict[str, Any]]]:
-    """Keep two steps in flight, so that one is read and tokenised while the model has the other."""
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    def records(step: "list[Row]") -> list[dict[str, Any]]:
-        faults = [_fault(row) for row in step]
-        texts = ["" if f else row.fields["text"] for row, f in zip(step, faults, strict=True)]
-        return [
-            _record(tags, fault) | ({"text": text} if with_text else {})
-            for tags, fault, text in zip(tagger.tag(texts), faults, texts, strict=True)
+    for step, scores in tagger.stream(rows, _text):
+        yield [
+            _record(tags, _fault(row)) | ({"text": _text(row)} if with_text else {})
+            for row, tags in zip(step, tagger.describe(scores), strict=True)
         ]
 
-    rows = iter(rows)
-    running: list[Future[list[dict[str, Any]]]] = []
-    with ThreadPoolExecutor(2) as pool:
-        while step := list(islice(rows, _ROWS_PER_STEP)):
-            running.append(pool.submit(records, step))
-            if len(running) == 2:
-                yield running.pop(0).result()
-        yield from (future.result() for future in running)
+
+def _text(row: "Row") -> str:
+    return "" if _fault(row) else row.fields["text"]
 
 
 def _fault(row: "Row") -> str | None:

@@ -51,9 +51,10 @@ class Drafter:
             for row, case in cases.items()
             if self._self_harm.is_in(case.plain)
         }
+        tagged = self._tagger.tag([*rests.values()]) if rests else []
         return {
             row: cases[row]._replace(besides_self_harm=tags.scores)
-            for row, tags in zip(rests, self._tagger.tag([*rests.values()]), strict=True)
+            for row, tags in zip(rests, tagged, strict=True)
         }
 
 

@@ -26,9 +26,14 @@ class _Budget:
     """Padded tokens in one call of a graph. On a CPU its activations should fit the cache."""
     batch: int
     """Padded tokens whose survivors are regrouped between stages."""
+    least: int
+    """Padded tokens that are not worth sharing between threads."""
 
 
-_BUDGETS = {"cpu": _Budget(run=512, batch=8_192), "cuda": _Budget(run=65_536, batch=65_536)}
+_BUDGETS = {
+    "cpu": _Budget(run=512, batch=8_192, least=128),
+    "cuda": _Budget(run=65_536, batch=65_536, least=65_536),
+}
 
 
 class LoadedStage:
@@ -88,7 +93,7 @@ class Network:
 
     def batch_budget(self, tokens: int) -> int:
         """Return the batch size that gives every thread a share of that many tokens."""
-        return min(max(tokens // self._threads, self._budget.run), self._budget.batch)
+        return min(max(tokens // self._threads, self._budget.least), self._budget.batch)
 
     def score(self, batches: Sequence[Batch], check_health: Callable[[], None]) -> Floats:
         """Return each window's scores, or NaN where the model fails on that window alone.
@@ -100,7 +105,7 @@ class Network:
         def fill(batch: Batch) -> None:
             scores[batch.windows] = self._isolating(batch, check_health)
 
-        spread = self._pool.map if self._threads > 1 and len(batches) > 1 else map
+        spread = self._pool.map if len(batches) > 1 else map
         list(spread(fill, batches))
         return scores
 

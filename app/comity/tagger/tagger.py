@@ -1,11 +1,14 @@
 """The tagger: texts in, a probability for each label out."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +37,10 @@ MODEL_FAILED = "model_failed"
 
 # Wide enough for int8 on another processor and for fp16, and far too narrow for a broken kernel.
 REFERENCE_TOLERANCE = 0.15
-_TEXTS_PER_STEP = 8_192
+_TEXTS_PER_STEP = {"cpu": 2_048, "cuda": 16_384}
+_STEPS_IN_FLIGHT = 2
+
+Item = TypeVar("Item")
 
 
 class ModelError(ComityError):
@@ -116,6 +122,7 @@ class Tagger:
         self._network = Network(folder, manifest, device, threads or usable_cores(), floor)
         self._reader = Reader.from_folder(folder, manifest)
         self._cache = Cache(cache)
+        self._step = _TEXTS_PER_STEP[self._network.device]
 
         self.labels: tuple[str, ...] = manifest.labels
         self.thresholds: Mapping[str, float] = MappingProxyType(manifest.thresholds)
@@ -131,14 +138,33 @@ class Tagger:
         self._check_references()
 
     def tag(self, texts: Sequence[str]) -> list[Tags]:
+        # `prepare` refuses a string. With nothing to overlap, a thread would only add a wait.
+        if isinstance(texts, str) or len(texts) <= self._step:
+            return self.describe(self.score(self.prepare(texts)))
+        return [tags for _, scores in self.stream(texts) for tags in self.describe(scores)]
+
+    def stream(
+        self, items: Iterable[Item], text_of: Callable[[Item], str] = str
+    ) -> Iterator[tuple[list[Item], Scores]]:
+        """Yield the items some at a time, with their scores. The model runs while more are read."""
+        remaining = iter(items)
+        running: deque[tuple[list[Item], Future[Scores]]] = deque()
+        with ThreadPoolExecutor(_STEPS_IN_FLIGHT, "score") as scoring:
+            while (step := list(islice(remaining, self._step))) or running:
+                if step:
+                    prepared = self.prepare([*map(text_of, step)])
+                    running.append((step, scoring.submit(self.score, prepared)))
+                if not step or len(running) == _STEPS_IN_FLIGHT:
+                    oldest, scores = running.popleft()
+                    yield oldest, scores.result()
+
+    def describe(self, scores: Scores) -> list[Tags]:
         tags = []
-        for start in range(0, len(texts), _TEXTS_PER_STEP):
-            scores = self.score(self.prepare(texts[start : start + _TEXTS_PER_STEP]))
-            for row, values in enumerate(scores.values.astype(float).round(6).tolist()):
-                named = dict(zip(self.labels, values, strict=True))
-                labels = tuple(name for name in named if named[name] >= self.thresholds[name])
-                span = scores.span(row) if labels else None
-                tags.append(Tags(named, labels, span, scores.problems.get(row)))
+        for row, values in enumerate(scores.values.astype(float).round(6).tolist()):
+            named = dict(zip(self.labels, values, strict=True))
+            labels = tuple(name for name in named if named[name] >= self.thresholds[name])
+            span = scores.span(row) if labels else None
+            tags.append(Tags(named, labels, span, scores.problems.get(row)))
         return tags
 
     def prepare(self, texts: Sequence[str]) -> Prepared:

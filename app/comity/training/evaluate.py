@@ -17,8 +17,6 @@ from comity.training.examples import Example, Floats, targets_of
 from comity.training.metrics import Flags, ratio
 from comity.training.progress import track
 
-TEXTS_PER_STEP = 2_048
-
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -62,9 +60,7 @@ def evaluate(model: Path | None, examples: Sequence[Example], *, exits: bool = T
 
 
 def score(tagger: Tagger, texts: Sequence[str]) -> Floats:
-    steps = track(range(0, len(texts), TEXTS_PER_STEP), "Scoring")
-    parts = (tagger.prepare(texts[start : start + TEXTS_PER_STEP]) for start in steps)
-    return np.concatenate([tagger.score(part).values for part in parts])
+    return np.concatenate([scores.values for _, scores in tagger.stream(track(texts, "Scoring"))])
 
 
 def is_single_label(model: Path | None) -> bool:
