@@ -13,7 +13,7 @@ from comity.records.dead_letter import Record
 from comity.settings import Settings
 from comity.tagger.tagger import Tagger
 from comity.telemetry.monitor import Batch, Monitor
-from comity.worker.lease import Chunk
+from comity.worker.lease import CHUNKS_IN_FLIGHT, Chunk
 
 ParsedT = TypeVar("ParsedT")
 
@@ -21,7 +21,7 @@ ParsedT = TypeVar("ParsedT")
 class Pipeline:
     """Several chunks are under way at once, each in a different stage.
 
-    Every stage is one thread or one lock, and so first in, first out: no chunk overtakes another.
+    They leave each stage by one thread or one lock, first in, first out: none overtakes another.
     """
 
     def __init__(
@@ -31,7 +31,8 @@ class Pipeline:
         self._tagger, self._judge, self._outbox, self._monitor = tagger, judge, outbox, monitor
         self._topics, self._routes = settings.topics, settings.topics.by_route()
         self._tokenising = ThreadPoolExecutor(1, "tokenise")
-        self._scoring = ThreadPoolExecutor(1, "score")
+        self._scoring = ThreadPoolExecutor(CHUNKS_IN_FLIGHT, "score")
+        self._scored = asyncio.Lock()
         self._deciding = asyncio.Lock()
 
     async def moderate(self, chunk: Chunk) -> None:
@@ -42,7 +43,10 @@ class Pipeline:
             batch.begin("tokenise")
             prepared = await in_thread(self._tokenising, self._tagger.prepare, texts)
             batch.begin("score")
-            batch.scores = scores = await in_thread(self._scoring, self._tagger.score, prepared)
+            # It starts out of turn, so that no core waits for the last chunk's slowest text.
+            scoring = in_thread(self._scoring, self._tagger.score, prepared)
+            async with self._scored:
+                batch.scores = scores = await scoring
             batch.begin("decide")
             async with self._deciding:
                 batch.decisions = await self._judge.decide(messages, scores)
