@@ -10,9 +10,12 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.admin import RecordsToDelete
 from redis.asyncio import Redis
 
-from comity.kafka import create_topics
+from comity.kafka import client_options, create_topics
+from comity.kafka.connection import admin_client
 from comity.local.server import free_port
 from tests.tiny_model import CRASH, DOUBTFUL, INSULT, MILD, POISON, SWEAR, THREAT
 from tests.traffic import caught_up, event, eventually, lag, publish, read, running_worker
@@ -165,6 +168,27 @@ async def test_verdicts_revise_decisions_and_unknown_ones_are_dead_letters(setti
     assert steps == [(0, "warn"), (1, "lift"), (1, "lift")]
     (letter,) = await read(settings, settings.topics.dead_letter)
     assert (letter["topic"], letter["offset"]) == (settings.topics.verdicts, 1)
+
+
+async def test_records_that_retention_took_unread_are_reported(settings, tiny_model):
+    await publish(settings, [event("deleted"), event("deleted"), kept := event("kept")])
+    options = client_options(settings) | {"group_id": settings.consumer_group}
+    async with (
+        AIOKafkaConsumer(**options, enable_auto_commit=False) as group,
+        admin_client(settings) as admin,
+    ):
+        ends = await group.end_offsets(
+            [TopicPartition(settings.topics.messages, n) for n in range(3)]
+        )
+        group.assign([partition := max(ends, key=ends.get)])
+        await group.commit({partition: 1})
+        await admin.delete_records({partition: RecordsToDelete(before_offset=2)})
+    with running_worker(settings, tiny_model) as worker:
+        await caught_up(settings)
+    assert [one["message_id"] for one in await read(settings)] == [kept["id"]]
+    (error,) = [one for one in map(json.loads, worker.log.splitlines()) if one["level"] == "error"]
+    assert "deleted records before they were read" in error["message"]
+    assert (error["topic"], error["partition"], error["offset"]) == (*partition, 1)
 
 
 async def test_shadow_mode_touches_nothing_live(settings, tiny_model, show_user, run_comity):

@@ -1,11 +1,14 @@
 """Fetching ahead keeps the model busy through a backlog. Once caught up, it only adds a wait."""
 
+import logging
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from comity.kafka.group import GroupConsumer
 from comity.records.dead_letter import Record
 from comity.worker.lease import Partition
+
+log = logging.getLogger(__name__)
 
 MAX_RECORDS_PER_FETCH = 2048
 _IDLE_MS = 1000
@@ -38,3 +41,18 @@ async def fetch(consumer: GroupConsumer) -> Fetched:
         # Or aiokafka would fetch the next few at once, and the rest would wait a turn behind them.
         consumer.pause(*consumer.assignment())
     return Fetched(records, positions, caught_up)
+
+
+def report_deleted_records() -> None:
+    """When retention overtakes the group, aiokafka skips ahead, and says so only at INFO."""
+
+    def report(record: Any) -> bool:
+        if record.msg.startswith("Fetch offset %s is out of range"):
+            offset, (topic, partition) = record.args
+            where = {"topic": topic, "partition": partition, "offset": offset}
+            log.error("Kafka deleted records before they were read", extra=where)
+        return bool(record.levelno >= logging.WARNING)
+
+    fetcher = logging.getLogger("aiokafka.consumer.fetcher")
+    fetcher.setLevel(logging.INFO)
+    fetcher.addFilter(report)

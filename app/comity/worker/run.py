@@ -21,6 +21,7 @@ from comity.policy import load_policy
 from comity.settings import Settings
 from comity.telemetry import Metric, Probes, Telemetry
 from comity.telemetry.monitor import Monitor
+from comity.worker.fetching import report_deleted_records
 from comity.worker.health import Health
 from comity.worker.pipeline import Pipeline
 from comity.worker.worker import Worker
@@ -48,6 +49,7 @@ async def run_worker(settings: Settings, telemetry: Telemetry, probes: Probes) -
         telemetry.watch(Metric.IN_USE, lambda: {(tagger.version, policy.version, tagger.device): 1})
         health = Health(settings, worker, judge, redis, monitor)
         health.report_to(telemetry, probes)
+        report_deleted_records()
         gc.freeze()  # Or batches would keep making the collector walk all that is imported.
         await _work_until_stopped(settings, worker, _keep_house(judge), health.keep_checking())
 
