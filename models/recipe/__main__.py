@@ -33,13 +33,27 @@ class Round(NamedTuple):
     """Passes over the model-written rows."""
     calming: bool = False
     """Whether to add the harmless rows that the model so far gets wrong."""
+    benign: float = 1
+    """Multiplies the benign rows' share."""
+    depth: int = 12
+    exit_weight: float = 0.1
 
 
 ROUNDS = {
     "first": Round(Schedule(rate=1e-4, word_rate=4e-3, final_share=0.2), 0.85, 0.6),
     "second": Round(replace(LATER, final_share=0.65, seed=1), 0.25, 0.5),
     "third": Round(replace(LATER, final_share=0.65, seed=2), 0.42, 0.55),
-    "last": Round(replace(LATER, rate=5.5e-5, seed=4), 0.28, 0.6, calming=True),
+    "fourth": Round(replace(LATER, rate=5.5e-5, seed=4), 0.28, 0.6, calming=True),
+    # Depth teaches the lower layers, but by now the top four add almost nothing to their answers.
+    "short": Round(
+        replace(LATER, rate=7e-5, seed=5),
+        0.4,
+        1,
+        calming=True,
+        benign=2.5,
+        depth=8,
+        exit_weight=0.25,
+    ),
 }
 
 Result = TypeVar("Result")
@@ -69,14 +83,15 @@ def rebuild(
 
     def fit(classifier: Classifier, plan: Round) -> Classifier:
         random = Random(plan.schedule.seed)
-        drawn = mixture.draw(plan.public, plan.written, random)
+        drawn = mixture.draw(plan.public, plan.written, plan.benign, random)
         if plan.calming:
             drawn += mixture.false_alarms(classifier, random)
+        classifier.shorten(plan.depth)
         texts = mixture.tokenise(classifier.encoder, drawn, random)
         say(f"{len(texts):,} rows, {sum(map(len, texts)):,} tokens")
         targets = map(torch.tensor, weighted_targets(drawn))
         with checkpoint_in(work) as checkpoint:
-            classifier.fit(texts, *targets, plan.schedule, checkpoint)
+            classifier.fit(texts, *targets, plan.schedule, checkpoint, plan.exit_weight)
         return classifier
 
     encoder, parts = stage("vocabulary", vocabulary)

@@ -85,9 +85,10 @@ class Mixture:
         toxic = [is_toxic(row) for row in rows]
         self.lexicon = Lexicon(encoder, self._tokens, toxic, [*map(_group, rows)], weights)
 
-    def draw(self, public: float, written: float, random: Random) -> list[Example]:
+    def draw(self, public: float, written: float, benign: float, random: Random) -> list[Example]:
         passes = {name: (public * toxic, public * rest) for name, (toxic, rest) in PASSES.items()}
-        indexes = self._sample(passes | {"written": (written, written)}, random)
+        passes |= {"written": (written, written), "benign": (0, benign * passes["benign"][1])}
+        indexes = self._sample(passes, random)
         drawn = [self._rows[index] for index in indexes]
         return drawn + buried(drawn, BURIED_ROWS, random) + _nonsense(drawn, random)
 

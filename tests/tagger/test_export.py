@@ -51,7 +51,7 @@ def parts(tokenizer, ngrams):
         "tokenizer": tokenizer,
         "labels": LABELS,
         "window_tokens": 48,
-        "embedding_bits": 4,
+        "embedding_bits": 6,
     }
 
 
@@ -122,13 +122,13 @@ def test_no_two_neighbouring_products_overflow_16_bits():
     assert 0.98 * 2**15 < np.abs(sums).max() < 2**15
 
 
-def test_four_bits_serve_exactly_the_rounded_embeddings(parts, texts, tmp_path):
+def test_six_bits_serve_exactly_the_rounded_embeddings(parts, texts, tmp_path):
     encoder, (first, _) = parts["encoder"], parts["exits"]
-    rounded = round_embeddings(encoder.words, bits=4)
-    assert np.array_equal(round_embeddings(rounded, bits=4), rounded)
-    assert np.std(rounded - encoder.words) < 0.1
+    rounded = round_embeddings(encoder.words, bits=6)
+    assert np.array_equal(round_embeddings(rounded, bits=6), rounded)
+    assert np.std(rounded - encoder.words) < 0.03
 
-    head = Head([(np.eye(2, SIZE, SIZE // 2 - 1, np.float32), np.zeros(2, np.float32))])
+    head = Head([(np.eye(2, SIZE, 3 * SIZE // 4 - 1, np.float32), np.zeros(2, np.float32))])
     export_model(tmp_path, **parts | {"exits": [replace(first, head=head, below=1)]})
     ids = parts["tokenizer"].encode(texts[9]).ids
     summed = rounded[ids] + encoder.positions[: len(ids)]

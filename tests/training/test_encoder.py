@@ -64,6 +64,19 @@ def test_a_stopped_run_resumes_to_the_same_weights(base, tmp_path, monkeypatch):
     torch.testing.assert_close(resumed, whole)
 
 
+def test_shortening_keeps_the_lower_layers_and_moves_the_last_head_down(base):
+    classifier = Classifier(Encoder.load(base), ["insult"], exits=[0, 1])
+    texts = classifier.encoder.tokenise(["you idiot", "nice tea"], 64)
+    before, last = classifier.logits(texts), classifier.heads[-1]
+    classifier.shorten(classifier.encoder.depth)
+    assert torch.equal(classifier.logits(texts), before)
+
+    classifier.shorten(1)
+    assert (classifier.depths, classifier.heads[-1]) == ([0, 1], last)
+    assert classifier.encoder.model.config.num_hidden_layers == classifier.encoder.depth == 1
+    assert torch.equal(classifier.logits(texts)[:, 0], before[:, 0])
+
+
 def test_folding_case_keeps_pieces_that_had_only_capitals(base):
     encoder = Encoder.load(base)
     before = encoder.words[encoder.tokenizer.token_to_id("▁London")].clone()

@@ -6,7 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from comity.tagger.encoder import Dense, Encoder, Floats, Norm
-from comity.tagger.quantise import Embeddings, Int8Dense, quantise_dense, quantise_embeddings
+from comity.tagger.quantise import (
+    Embeddings,
+    Int8Dense,
+    quantise_dense,
+    quantise_embeddings,
+    split_outliers,
+)
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,7 @@ def calibrate(encoder: Encoder, windows: Sequence[Sequence[int]], bits: int) -> 
 
     def dense(name: str, layer: Dense, inputs: Floats) -> Floats:
         quantised[name] = quantise_dense(layer, inputs)
-        return inputs @ layer[0].T + layer[1]
+        return _apply(layer, inputs)
 
     ends = np.cumsum([len(ids) for ids in windows])[:-1]
     embedded = [encoder.words[list(ids)] + encoder.positions[: len(ids)] for ids in windows]
@@ -33,9 +39,14 @@ def calibrate(encoder: Encoder, windows: Sequence[Sequence[int]], bits: int) -> 
         context = np.concatenate([_attend(one, encoder.heads) for one in np.split(qkv, ends)])
         mixed = dense(f"{n}.mix", layer.mix, context)
         hidden = _norm(hidden + mixed, layer.mix_norm, encoder.epsilon)
-        down = dense(f"{n}.down", layer.down, _gelu(dense(f"{n}.up", layer.up, hidden)))
-        hidden = _norm(hidden + down, layer.down_norm, encoder.epsilon)
+        up, down = split_outliers(layer.up, layer.down, _gelu(_apply(layer.up, hidden)))
+        change = dense(f"{n}.down", down, _gelu(dense(f"{n}.up", up, hidden)))
+        hidden = _norm(hidden + change, layer.down_norm, encoder.epsilon)
     return Int8Encoder(encoder, quantise_embeddings(encoder.words, bits), quantised)
+
+
+def _apply(layer: Dense, inputs: Floats) -> Floats:
+    return inputs @ layer[0].T + layer[1]
 
 
 def _norm(values: Floats, norm: Norm, epsilon: float) -> Floats:

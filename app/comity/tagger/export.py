@@ -38,7 +38,7 @@ def export_model(
     calibration_texts: Sequence[str] = (),
     window_tokens: int = 64,
     cut_tokens: int | None = None,
-    embedding_bits: Literal[4, 8] = 8,
+    embedding_bits: Literal[6, 8] = 8,
 ) -> Manifest:
     """Write int8 CPU graphs and an fp16 CUDA graph over one file of weights.
 

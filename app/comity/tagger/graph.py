@@ -88,17 +88,24 @@ def look_up_words(graph: Graph, words: Embeddings, ids: str) -> str:
     op = graph.op
     count, blocks, block = words.codes.shape
     table = words.codes.reshape(count, -1)
-    if words.bits == 4:
-        high, low = np.split(table, 2, axis=1)
-        table = (high << 4 | low).astype(np.uint8)
-    codes = op("Cast", op("Gather", graph.weight("words", table), ids), to=FLOAT)
-    if words.bits == 4:
+    stored = graph.weight("words", _pack_six_bits(table) if words.bits == 6 else table)
+    codes = op("Cast", op("Gather", stored, ids), to=FLOAT)
+    if words.bits == 6:
         # By arithmetic, which unlike shifts every provider has.
-        first = op("Floor", op("Mul", codes, np.float32(1 / 16)))
-        codes = op("Concat", first, op("Sub", codes, op("Mul", first, np.float32(16))), axis=1)
+        high = op("Floor", op("Mul", codes, np.float32(1 / 4)))
+        low = op("Reshape", op("Sub", codes, op("Mul", high, np.float32(4))), [0, 3, -1])
+        joined = op("Mul", low, np.array([[16], [4], [1]], np.float32))
+        codes = op("Concat", high, op("ReduceSum", joined, [1], keepdims=0), axis=1)
     centred = op("Reshape", op("Sub", codes, np.float32(words.middle)), [-1, blocks, block])
     scales = op("Cast", op("Gather", graph.weight("words.scales", words.scales), ids), to=FLOAT)
     return op("Reshape", op("Mul", centred, scales), [-1, blocks * block])
+
+
+def _pack_six_bits(table: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Each row's last quarter is spread over the two spare bits of the other three."""
+    first, second, third, last = np.split(table, 4, axis=1)
+    spread = [first << 2 | last >> 4, second << 2 | last >> 2 & 3, third << 2 | last & 3]
+    return np.hstack(spread).astype(np.uint8)
 
 
 def padding_penalty(graph: Graph, mask: str) -> str:

@@ -1,4 +1,4 @@
-"""Round weights to 8 or 4 bits, with scales that are fixed before any message is seen."""
+"""Round weights to 8 or 6 bits, with scales that are fixed before any message is seen."""
 
 import math
 from dataclasses import dataclass
@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from comity.tagger.encoder import Dense, Floats
 
-_BLOCK = 32
+_BLOCK = 128
 # How much of each input channel's range moves into the weights (SmoothQuant's alpha).
-_SMOOTHING = 0.75
+_SMOOTHING = 0.9
+_SPARE_NEURONS = 16
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def quantise_dense(dense: Dense, inputs: Floats) -> Int8Dense:
     # A few of BERT's channels are a hundred times larger than the rest, and would take the range.
     reach = np.abs(inputs).max(axis=0)
     # A channel that the sample barely woke must still have room.
-    reach = np.maximum(reach, max(2 * np.median(reach), 1e-6))
+    reach = np.maximum(reach, max(1.5 * np.median(reach), 1e-6))
     strength = np.maximum(np.linalg.norm(weight, axis=1), 1e-6)
     smoothing = strength ** (1 - _SMOOTHING) / reach**_SMOOTHING
     low = min((inputs.min(axis=0) * smoothing).min(), 0)
@@ -44,7 +45,8 @@ def quantise_dense(dense: Dense, inputs: Floats) -> Int8Dense:
     output_scales = np.abs(np.vstack([smoothed, pairs])).max(axis=0, initial=1e-20) / 127
     rounded = np.rint(smoothed / output_scales)
     # Rounding shifts each output's mean, and the bias can take that back.
-    drift = (inputs.mean(axis=0) * input_scales) @ (rounded * output_scales - smoothed)
+    met = np.rint(inputs * input_scales).mean(axis=0)
+    drift = met @ (rounded * output_scales) - inputs.mean(axis=0) @ weight
     return Int8Dense(
         input_scales=input_scales.astype(np.float32),
         zero_point=round(float(-low * 255 / (high - low))),
@@ -52,6 +54,20 @@ def quantise_dense(dense: Dense, inputs: Floats) -> Int8Dense:
         output_scales=output_scales.astype(np.float32),
         bias=(bias - drift).astype(np.float32),
     )
+
+
+def split_outliers(up: Dense, down: Dense, between: Floats) -> tuple[Dense, Dense]:
+    """Share the loudest neurons' work among copies of them. Only the rounding changes.
+
+    `between` is a sample of the neurons' values. One that is far louder than the others would set
+    the scale of every weight beside it.
+    """
+    loudness = np.abs(between).max(axis=0) * np.abs(down[0]).max(axis=0)
+    copies = np.ones(len(loudness), np.intp)
+    for _ in range(_SPARE_NEURONS):
+        copies[(loudness / copies).argmax()] += 1
+    shared = (down[0] / copies).astype(np.float32).repeat(copies, axis=1)
+    return (up[0].repeat(copies, axis=0), up[1].repeat(copies)), (shared, down[1])
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from comity.training.encoder import DEVICE, Encoder, infer
 from comity.training.optimise import Schedule, optimise
 
 EXIT_WIDTH = 128
-EXIT_LOSS_WEIGHT = 0.1
 # Cross-entropy barely tells one low score from another, and low scores are all that an exit gives.
 LOGIT_LOSS_WEIGHT = 0.04
 
@@ -65,6 +64,13 @@ class Classifier(nn.Module):
         states = enumerate(self.encoder.states(batch))
         return torch.stack([heads[at](batch, state) for at, state in states if at in heads], 1)
 
+    def shorten(self, depth: int) -> None:
+        """Drops the layers past `depth`. The last head moves down, and needs training there."""
+        self.encoder.keep_layers(depth)
+        self.depths = [*(at for at in self.depths if at < depth), depth]
+        self.heads = [*self.heads[: len(self.depths) - 1], self.heads[-1]]
+        self._heads = nn.ModuleList(self.heads)
+
     def evidence(self, texts: Sequence[Tokens]) -> torch.Tensor:
         """What the n-grams make of each text. Without them it has no columns."""
         if self.ngrams is None:
@@ -98,7 +104,9 @@ class Classifier(nn.Module):
         weights: torch.Tensor,
         schedule: Schedule,
         checkpoint: Path,
+        exit_weight: float = 0.1,
     ) -> None:
+        """`exit_weight` is what each exit's loss counts for, beside the last head's."""
         targets, weights = targets.to(DEVICE), weights.to(DEVICE)
 
         def batch_loss(batch: Packed, rows: list[int]) -> torch.Tensor:
@@ -107,7 +115,7 @@ class Classifier(nn.Module):
             # An exit stands in for the last head, so it learns that head's answer as well.
             answer = self.probabilities(last.detach())
             blend = torch.where(weights[rows] > 0, (answer + targets[rows]) / 2, answer)
-            weight = EXIT_LOSS_WEIGHT * weights[rows].amax(1, keepdim=True).expand_as(blend)
+            weight = exit_weight * weights[rows].amax(1, keepdim=True).expand_as(blend)
             for logits in exits:
                 gaps = functional.huber_loss(logits, last.detach(), reduction="none", delta=2)
                 total += (
@@ -115,7 +123,7 @@ class Classifier(nn.Module):
                 )
             return total
 
-        answers = (targets, weights)
+        answers = (targets, weights, torch.tensor(exit_weight))
         optimise(self.encoder, self._heads, texts, batch_loss, schedule, checkpoint, answers)
 
     def start_at_base_rates(self, targets: torch.Tensor, weights: torch.Tensor) -> None:

@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 from comity.errors import ComityError
-from comity.tagger.encoder import MODEL_TYPES, check_supported
+from comity.tagger.encoder import check_supported
 from comity.training.batches import Packed, Tokens, pack, plan_batches
 from comity.training.progress import track
 
@@ -38,8 +38,6 @@ def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
 
 def load_config(name: str) -> Any:
     config = load_pretrained(transformers.AutoConfig, name)
-    if config.model_type not in MODEL_TYPES:
-        raise ComityError(f"{name} is a {config.model_type} model, not BERT or XLM-R")
     check_supported(config.to_dict())
     return config
 
@@ -81,6 +79,10 @@ class Encoder(nn.Module):
     def words(self) -> nn.Parameter:
         table: nn.Parameter = self.model.embeddings.word_embeddings.weight
         return table
+
+    def keep_layers(self, depth: int) -> None:
+        del self.model.encoder.layer[depth:]
+        self.model.config.num_hidden_layers = depth
 
     def replace_vocabulary(self, tokenizer: Tokenizer, words: torch.Tensor) -> None:
         self.tokenizer = tokenizer

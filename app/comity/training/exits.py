@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from comity.training.examples import Floats
 from comity.training.metrics import Flags, auc
 
-# Below what is promised (1% and 0.005), to leave room for rounding and for other data.
-FLAGS_LOST = 0.007
-AUC_LOST = 0.0035
+# Rounding takes most of the 1% of flags that may be lost.
+FLAGS_LOST = 0.002
+AUC_LOST = 0.005
 HIGHEST_LIMIT = 0.08  # An exit's scores must stay under any policy's floor.
 LIMITS = [0.0, *np.geomspace(2e-4, HIGHEST_LIMIT, 28).round(5).tolist()]
 

@@ -47,7 +47,7 @@ def ship(
     window: int,
     cut: int | None = None,
     exit_limits: Sequence[float] = (),
-    embedding_bits: Literal[4, 8] = 8,
+    embedding_bits: Literal[6, 8] = 8,
 ) -> Manifest:
     """`texts` are like those to be served. A sample of them sets the ranges for int8."""
     model = classifier.encoder.model
