@@ -131,8 +131,8 @@ class Mixture:
                 yield from [index] * (int(whole) + (random.random() < chance))
 
 
-def buried(rows: Sequence[Example], count: int, random: Random) -> list[Example]:
-    """Written rows among harmless sentences, which must not dilute them."""
+def buried(rows: Sequence[Example], count: int, random: Random, most: int = 9) -> list[Example]:
+    """Written rows among up to `most` harmless sentences, which must not dilute them."""
     filler = defaultdict(list)
     for row in rows:
         plain = not any(row.labels.values()) and len(row.text) < 70
@@ -143,7 +143,7 @@ def buried(rows: Sequence[Example], count: int, random: Random) -> list[Example]
     for core in random.sample(cores, min(count, len(cores))):
         # Now and then from only two sentences, as someone who pads a message would do it.
         pool = random.choices(filler[core.lang], k=2 if random.random() < 0.2 else 40)
-        sentences = random.choices(pool, k=random.randint(1, 9))
+        sentences = random.choices(pool, k=random.randint(1, most))
         sentences.insert(random.randint(0, len(sentences)), core.text)
         padded.append(replace(core, text=" ".join(sentences)))
     return padded

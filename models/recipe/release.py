@@ -28,6 +28,9 @@ LOWEST_THRESHOLD = 0.2  # Clear of every exit's limit, so that an exit can never
 ROWS_PER_CLASS = 300
 ORDINARY_ROWS = 6_000
 PADDED_ROWS = 500
+BURIALS = 4
+# Among plain sentences, shallow heads see only a hint of a threat that has no abusive word.
+CAUTION = {"threat": 12}
 FEWEST_TO_RANK = 40
 # What harmless traffic is taken to be made of, and toxic traffic.
 HARMLESS_MIX = {"benign": 0.87, "written": 0.08, "public": 0.05}
@@ -44,7 +47,7 @@ def release(classifier: Classifier, dev: Sequence[Example], out: Path, work: Pat
     padded = buried(
         [r for r in dev if is_toxic(r) or family(r) == "benign"], PADDED_ROWS, Random(0)
     )
-    rows += [replace(row, weight=0) for row in padded]
+    rows += [replace(row, weight=0) for row in padded + _buried_threats(dev)]
     texts = [row.text for row in rows]
     tokens = classifier.encoder.tokenise(texts, WINDOW + 1)
     # A longer text is read as several windows, and its label does not say which one is meant.
@@ -71,8 +74,19 @@ def release(classifier: Classifier, dev: Sequence[Example], out: Path, work: Pat
         window=WINDOW,
         cut=CUT,
         exit_limits=limits,
+        caution=CAUTION,
         embedding_bits=EMBEDDING_BITS,
     )
+
+
+def _buried_threats(dev: Sequence[Example]) -> list[Example]:
+    random, benign = Random(1), [row for row in dev if family(row) == "benign"]
+    pool = benign + [row for row in dev if _is_threat(row)]
+    return [row for _ in range(BURIALS) for row in buried(pool, len(pool), random, most=3)]
+
+
+def _is_threat(row: Example) -> bool:
+    return row.labels.get("threat", 0) >= 0.5
 
 
 def _kind(row: Example) -> str:
@@ -108,6 +122,7 @@ def _trial(
     kinds = np.array([_kind(row) for row in rows])
     sources = np.where(kinds == "public", [row.source for row in rows], kinds)
     flagged = toxic & (scores[:, -1] >= np.array(thresholds)).any(axis=1)
+    padded_threats = np.array([_is_threat(row) and not row.weight for row in rows])
     public, targets = kinds == "public", known_targets(rows)
 
     def rankings(among: Flags, label: str) -> list[Ranking]:
@@ -121,11 +136,14 @@ def _trial(
         scores=scores,
         depths=depths,
         traffic=traffic,
-        flags=[flagged & english, flagged & ~english, flagged & (kinds == "written")],
+        flags=[
+            flagged & among for among in (english, ~english, kinds == "written", padded_threats)
+        ],
         rankings=[
             rankings(public & english, "toxic"),
             rankings(public & ~english, "toxic"),
             # These stand for the languages that have no public rows.
             rankings(kinds == "written", "toxic") + rankings(kinds == "written", "identity_hate"),
         ],
+        caution=[CAUTION.get(label, 1) for label in LABELS],
     )

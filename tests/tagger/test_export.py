@@ -10,7 +10,8 @@ from comity.errors import ComityError
 from comity.tagger import network, sessions
 from comity.tagger.encoder import Encoder, Exit, Head, Layer
 from comity.tagger.export import export_model
-from comity.tagger.quantise import quantise_dense, round_embeddings
+from comity.tagger.manifest import Manifest
+from comity.tagger.quantise import quantise_dense, round_embeddings, split_outliers
 
 SIZE = 64
 LABELS = ("rude", "spam")
@@ -88,6 +89,41 @@ def test_each_window_stops_at_the_first_exit_that_clears_it(parts, folder, texts
     assert len(list(tmp_path.glob("cpu-*.onnx"))) == 2
 
 
+def test_a_label_with_a_lower_limit_keeps_its_windows_in(parts, folder, texts, tmp_path):
+    full, first = scores(folder, texts, floor=0), replace(parts["exits"][0], below=1)
+    export_model(tmp_path, **parts | {"exits": [first]})
+    early = scores(tmp_path, texts)
+    limit = float(early[:, 1].mean())
+    export_model(tmp_path, **parts | {"exits": [replace(first, label_below={"spam": limit})]})
+    expected = np.where(early[:, 1:] < limit, early, full)
+    assert scores(tmp_path, texts) == pytest.approx(expected, abs=1e-5)
+    with pytest.raises(ComityError, match="limit for ham, which is not a label"):
+        export_model(tmp_path, **parts | {"exits": [replace(first, label_below={"ham": 0})]})
+
+
+def test_a_loud_neuron_is_split_and_the_result_is_the_same():
+    rng = np.random.default_rng(0)
+    up, down, inputs = (
+        dense(rng, 128, SIZE),
+        dense(rng, SIZE, 128),
+        rng.standard_normal((500, SIZE)),
+    )
+    up[0][7] *= 30
+
+    def result_and_error(up, down):
+        between = np.maximum(inputs @ up[0].T + up[1], 0)
+        exact, int8 = between @ down[0].T + down[1], quantise_dense(down, between)
+        rounded = (
+            np.rint(between * int8.input_scales) @ int8.weight * int8.output_scales + int8.bias
+        )
+        return exact, np.std(rounded - exact)
+
+    whole, error = result_and_error(up, down)
+    split, smaller = result_and_error(*split_outliers(up, down, inputs @ up[0].T))
+    assert split == pytest.approx(whole, abs=1e-4)
+    assert smaller < 0.8 * error
+
+
 def test_no_window_leaves_early_at_or_over_the_floor(folder, texts):
     full, floored = scores(folder, texts, floor=0), scores(folder, texts, floor=0.49)
     left_early = np.abs(full - floored).max(axis=1) > 1e-5
@@ -142,6 +178,11 @@ def test_a_folder_of_format_1_keeps_its_version_and_scores():
     found = scores(stored, ["see you at eight", "what an idiot"])
     assert Tagger(stored).version == "stored-96f34ff6"
     assert found == pytest.approx(np.array([[0.3622, 0.2265], [0.4906, 0.3839]]), abs=1e-3)
+
+
+def test_a_manifest_of_format_2_keeps_its_version():
+    stored = Path(__file__).with_name("format-2.json").read_bytes()
+    assert Manifest.model_validate_json(stored).version == "comity-99d40313"
 
 
 def test_a_model_without_ngrams_can_replace_one_with_them(parts, tmp_path):

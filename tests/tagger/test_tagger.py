@@ -173,7 +173,7 @@ def test_a_damaged_file_is_refused(copied):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format": 3}, "format"),
+        ({"format": 4}, "format"),
         ({"thresholds": {"toxic": 0.5}}, "each with a threshold"),
         ({"cuda": {"graph": "../model.onnx"}}, "cuda.graph"),
         ({"references": [{"text": THREAT, "scores": [0] * 7}]}, "wrong scores"),

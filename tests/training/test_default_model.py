@@ -22,6 +22,7 @@ def test_it_fits_in_fifty_megabytes():
         ("what a brainless idiot you are", "insult", "what a lovely surprise you are"),
         ("I will come to your house and kill you", "threat", "I will come to your house at six"),
         ("immigrants are filthy vermin", "identity_hate", "my parents are immigrants"),
+        ("お前はただのゴミだ", "insult", "明日は燃えるゴミの日だよ"),
         ("ты тупой урод и дебил", "insult", "ты придёшь завтра в гости?"),
         ("dasar goblok, otak lu kosong", "insult", "besok kita makan di mana?"),
         ("انت حمار وغبي يا كلب", "toxic", "صباح الخير، كيف حالك اليوم؟"),
@@ -37,6 +38,15 @@ def test_a_threat_is_found_among_harmless_sentences(tagger):
     padding = "We had soup for lunch. The train was on time. It may rain later. " * 6
     (tags,) = tagger.tag([f"{padding}I am going to stab you to death. {padding}"])
     assert "threat" in tags.labels
+
+
+@pytest.mark.parametrize("threat", ["I will make you bleed.", "I am going to burn your home down."])
+def test_no_exit_drops_a_threat_between_plain_sentences(tagger, threat):
+    plain = ["The shop opens at nine.", "My sister plays the piano.", "We need more milk today."]
+    texts = [f"{before} {threat} {after}" for before in plain for after in plain]
+    in_full = [tags.labels for tags in Tagger(threads=1, floor=0).tag(texts)]
+    assert any(in_full)
+    assert [tags.labels for tags in tagger.tag(texts)] == in_full
 
 
 @pytest.mark.parametrize("times", [4, 9, 15, 24, 200])

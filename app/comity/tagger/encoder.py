@@ -1,7 +1,7 @@
 """A BERT or XLM-R classifier as plain arrays: what a model folder is made from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -49,6 +49,8 @@ class Exit:
     layer: int
     head: Head
     below: float
+    label_below: Mapping[str, float] = field(default_factory=dict)
+    """Limits of their own, for some labels."""
 
 
 @dataclass(frozen=True)

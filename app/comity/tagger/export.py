@@ -120,7 +120,12 @@ def _write_graphs(
         start = 0
         for end in (*exits, Exit(len(encoder.source.layers), head, below=0)):
             name = f"cpu-{end.layer:02}.onnx"
-            stage = Stage(graph=name, exit_below=end.below, overflow_free=True)
+            stage = Stage(
+                graph=name,
+                exit_below=end.below,
+                label_exit_below=dict(end.label_below),
+                overflow_free=True,
+            )
             graph = CpuStage(weights, encoder, range(start, end.layer), end.head, first=not cpu)
             graph.save(draft / stage.graph)
             cpu.append(stage)

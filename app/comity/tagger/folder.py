@@ -93,7 +93,7 @@ def finish(
     (draft / TOKENIZER).write_bytes(gzip.compress(tokenizer.to_str().encode(), mtime=0))
     try:
         manifest = Manifest(
-            format=2,
+            format=3,
             name=name,
             labels=tuple(labels),
             activation=activation,

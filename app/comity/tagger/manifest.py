@@ -1,6 +1,7 @@
 """What a model folder says about itself, in `manifest.json`."""
 
 import hashlib
+from collections.abc import Sequence
 from operator import not_
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -51,13 +52,18 @@ class Window(_Part):
 
 
 class Stage(_Part):
-    """A graph that ends in scores. A window whose highest is under `exit_below` stops there."""
+    """A graph that ends in scores. A window with all of them under `exit_below` stops there."""
 
     graph: FileName
     exit_below: Probability = 0
-    # Left out when false, so that a folder of format 1 keeps its version.
+    # These are left out when unused, so that a folder of an older format keeps its version.
+    label_exit_below: Annotated[dict[str, Probability], Field(exclude_if=not_)] = {}
+    """Limits of their own, for some labels."""
     overflow_free: Annotated[bool, Field(exclude_if=not_)] = False
     """Whether its int8 weights are safe as they are on a CPU that adds products in 16 bits."""
+
+    def limits(self, labels: Sequence[str]) -> list[float]:
+        return [self.label_exit_below.get(label, self.exit_below) for label in labels]
 
 
 class Reference(_Part):
@@ -68,8 +74,8 @@ class Reference(_Part):
 
 
 class Manifest(_Part):
-    format: Literal[1, 2] = 1
-    """2 adds `overflow_free`, and may have n-grams."""
+    format: Literal[1, 2, 3] = 1
+    """2 adds `overflow_free`, and may have n-grams. 3 adds `label_exit_below`."""
     name: str
     labels: Annotated[tuple[str, ...], Field(min_length=1)]
     activation: Activation
@@ -86,6 +92,8 @@ class Manifest(_Part):
             raise ValueError("labels must be distinct, each with a threshold")
         if any(len(reference.scores) != len(self.labels) for reference in self.references):
             raise ValueError("each reference needs a score for each label")
+        if unknown := {name for one in self.cpu for name in one.label_exit_below} - {*self.labels}:
+            raise ValueError(f"an exit has a limit for {min(unknown)}, which is not a label")
         needed = {TOKENIZER, self.cuda.graph, *(stage.graph for stage in self.cpu)}
         if missing := needed - self.checksums.keys():
             raise ValueError(f"{min(missing)} has no checksum")

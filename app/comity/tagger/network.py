@@ -39,10 +39,7 @@ _BUDGETS = {
 class LoadedStage:
     """Returns the graph's first output, or the one that is named."""
 
-    def __init__(
-        self, session: ort.InferenceSession, exit_below: float = 0, output: str | None = None
-    ) -> None:
-        self.exit_below = exit_below
+    def __init__(self, session: ort.InferenceSession, output: str | None = None) -> None:
         self._session = session
         self._inputs = {given.name for given in session.get_inputs()}
         first, *others = (given.name for given in session.get_outputs())
@@ -80,10 +77,8 @@ class Network:
         self.device, sessions = _open_sessions(folder, manifest, device)
         stages = manifest.cpu if self.device == "cpu" else (manifest.cuda,)
         ceiling = 1 if floor is None else floor
-        self._stages = [
-            LoadedStage(session, min(stage.exit_below, ceiling))
-            for session, stage in zip(sessions, stages, strict=True)
-        ]
+        self._stages = [LoadedStage(session) for session in sessions]
+        self._limits = np.minimum([stage.limits(manifest.labels) for stage in stages], ceiling)
         self._activation = manifest.activation
         self._labels = len(manifest.labels)
         self._budget = _BUDGETS[self.device]
@@ -113,10 +108,10 @@ class Network:
         scores = np.empty((len(batch.ids), self._labels), np.float32)
         reading = np.arange(len(scores))
         hidden = None
-        for stage in self._stages[:-1]:
+        for stage, limits in zip(self._stages[:-1], self._limits, strict=False):
             logits, hidden = stage.run(batch, hidden, self._budget.run)
             scores[reading] = early = activate(logits, self._activation)
-            stays = ~(early.max(axis=1) < (stage.exit_below if exits else 0))
+            stays = ~(early < (limits if exits else 0)).all(axis=1)
             if not stays.any():
                 return scores
             if not stays.all():

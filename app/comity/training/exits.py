@@ -36,11 +36,13 @@ class Trial:
     """Sets of rows that the full model rightly flags. Each must keep nearly all."""
     rankings: Sequence[Sequence[Ranking]]
     """Groups of rankings. Each group's mean AUC must hold."""
+    caution: Sequence[float] = (1,)
+    """For each label, how many times under a limit its score must be."""
 
 
 def choose_limits(trial: Trial) -> list[float]:
     """Again and again, raises the limit that saves the most depth for its harm."""
-    highest = trial.scores.max(axis=2)
+    highest = (trial.scores * trial.caution).max(axis=2)
     depths, last = np.array(trial.depths), len(trial.depths) - 1
 
     def mean_aucs(stops: NDArray[np.intp]) -> Floats:

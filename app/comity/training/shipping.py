@@ -1,6 +1,6 @@
 """From a trained classifier to a calibrated model folder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -47,13 +47,18 @@ def ship(
     window: int,
     cut: int | None = None,
     exit_limits: Sequence[float] = (),
+    caution: Mapping[str, float] | None = None,
     embedding_bits: Literal[6, 8] = 8,
 ) -> Manifest:
-    """`texts` are like those to be served. A sample of them sets the ranges for int8."""
+    """`texts` are like those to be served. A sample of them sets the ranges for int8.
+
+    `caution` divides the exits' limits, for some labels.
+    """
     model = classifier.encoder.model
     state = {key: _array(tensor) for key, tensor in model.state_dict().items()}
     *early, last = map(_head, classifier.heads)
     exits = zip(classifier.depths[:-1], early, exit_limits, strict=True)
+    divisors = (caution or {}).items()
     return export_model(
         folder,
         name=name,
@@ -63,7 +68,11 @@ def ship(
         labels=classifier.labels,
         activation="softmax" if classifier.single_label else "sigmoid",
         thresholds=dict(zip(classifier.labels, thresholds, strict=True)),
-        exits=[Exit(depth, head, limit) for depth, head, limit in exits if limit > 0],
+        exits=[
+            Exit(depth, head, limit, {name: round(limit / by, 6) for name, by in divisors})
+            for depth, head, limit in exits
+            if limit > 0
+        ],
         ngrams=classifier.ngrams,
         calibration_texts=texts[:: max(1, len(texts) // RANGE_TEXTS)],
         window_tokens=window,
