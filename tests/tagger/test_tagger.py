@@ -135,6 +135,8 @@ def test_a_stream_keeps_its_order_and_reads_only_a_little_ahead(tagger):
 def test_a_long_list_is_tagged_like_its_parts(tagger):
     texts = ["hello", THREAT, MILD]
     assert tagger.tag(texts * 1500) == tagger.tag(texts) * 1500
+    with pytest.raises(TypeError):
+        tagger.tag([*texts * 1500, None])
 
 
 def test_one_text_is_not_taken_for_a_list_of_letters(tagger):

@@ -144,7 +144,7 @@ class Tagger:
         return [tags for _, scores in self.stream(texts) for tags in self.describe(scores)]
 
     def stream(
-        self, items: Iterable[Item], text_of: Callable[[Item], str] = str
+        self, items: Iterable[Item], text_of: Callable[[Any], str] = lambda text: text
     ) -> Iterator[tuple[list[Item], Scores]]:
         """Yield the items some at a time, with their scores. The model runs while more are read."""
         remaining = iter(items)

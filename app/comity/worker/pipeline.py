@@ -19,7 +19,7 @@ ParsedT = TypeVar("ParsedT")
 
 
 class Pipeline:
-    """Several chunks are under way at once, each in a different stage.
+    """Several chunks are under way at once, and may be scored side by side.
 
     They leave each stage by one thread or one lock, first in, first out: none overtakes another.
     """
