@@ -64,6 +64,5 @@ def _attend(qkv: Floats, heads: int) -> Floats:
 
 
 def _gelu(values: Floats) -> Floats:
-    # numpy has no erf, and this form is close enough for measuring ranges.
     gate: Floats = np.tanh(values * (0.7978846 + 0.0356774 * values * values))
     return values * (1 + gate) / 2

@@ -83,18 +83,19 @@ class CpuStage(Graph):
             hidden, context = self._first_tokens(hidden), self._first_tokens(context)
         mixed = self._dense(f"{n}.mix", context)
         hidden = self._add_and_norm(f"{n}.mix_norm", layer.mix_norm, hidden, mixed)
-        down = self._dense(f"{n}.down", self.op("Gelu", self._dense(f"{n}.up", hidden)))
+        # The tanh form is quicker, and its error is far under one step of int8.
+        wide = self.op("Gelu", self._dense(f"{n}.up", hidden), approximate="tanh")
+        down = self._dense(f"{n}.down", wide)
         return self._add_and_norm(f"{n}.down_norm", layer.down_norm, hidden, down)
 
     def _attend(self, qkv: str) -> str:
-        op, size = self.op, self._encoder.size
-        head_size = size // self._encoder.heads
+        op, head_size = self.op, self._encoder.head_size
         pieces = op("Reshape", qkv, [-1, head_size])
         query, key, value = (op("Gather", pieces, index) for index in self._into_heads)
         logits = op("FusedMatMul", query, key, transB=1, alpha=head_size**-0.5, domain=CONTRIB)
         context = op("MatMul", op("Softmax", op("Add", logits, self._penalty)), value)
         packed = op("Gather", op("Reshape", context, [-1, head_size]), self._out_of_heads)
-        return op("Reshape", packed, [-1, size])
+        return op("Reshape", packed, [-1, self._encoder.heads * head_size])
 
     def _dense(self, name: str, inputs: str) -> str:
         dense = self._int8.dense[name]

@@ -14,6 +14,7 @@ from comity.errors import ComityError
 _CUDA = "CUDAExecutionProvider"
 _CPU = "CPUExecutionProvider"
 _ONLY_FATAL = 4
+_AS_NEEDED = 1
 # The graph y = MatMulInteger(a: uint8, b: int8), ready made because onnx is slow to import.
 _PROBE = bytes.fromhex(
     "080a3a420a180a01610a0162120179220d4d61744d756c496e7465676572120570726f62655a090a"
@@ -62,14 +63,23 @@ def signed_weights_saturate() -> bool:
     return bool((sums != 64 * 255 * 127).any())
 
 
+@cache
+def _share_one_arena() -> None:
+    """An arena for each stage would keep too much, and malloc keeps faulting its pages back in."""
+    cpu = ort.OrtMemoryInfo(
+        "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    )
+    ort.create_and_register_allocator(cpu, ort.OrtArenaCfg({"arena_extend_strategy": _AS_NEEDED}))
+
+
 def _options() -> ort.SessionOptions:
     options = ort.SessionOptions()
     # Cores work on separate batches, so ONNX Runtime has no threads of its own to spin or wait.
     options.intra_op_num_threads = 1
     # It would keep a memory plan for every shape it meets, without limit.
     options.enable_mem_pattern = False
-    # Each stage's arena would hold on to the most that it ever needed. malloc is as fast.
-    options.enable_cpu_mem_arena = False
+    _share_one_arena()
+    options.add_session_config_entry("session.use_env_allocators", "1")
     # Its errors can quote token ids.
     options.log_severity_level = _ONLY_FATAL
     return options
