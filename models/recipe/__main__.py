@@ -11,12 +11,13 @@ import torch
 import typer
 
 from comity.training.batches import Tokens
-from comity.training.classifier import Classifier
+from comity.training.classifier import EXIT_WEIGHT, Classifier
 from comity.training.encoder import DEVICE, Encoder
 from comity.training.optimise import Schedule, checkpoint_in
 from comity.training.progress import say
 from models.recipe.corpus import LABELS, MODELS, read_corpus, weighted_targets
-from models.recipe.mixture import Mixture, reshape_vocabulary
+from models.recipe.mixture import Mixture, buried, crossed, reshape_vocabulary
+from models.recipe.narrowing import imitate, narrowed
 from models.recipe.release import release
 
 BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -36,7 +37,7 @@ class Round(NamedTuple):
     benign: float = 1
     """Multiplies the benign rows' share."""
     depth: int = 12
-    exit_weight: float = 0.1
+    exit_weight: float = EXIT_WEIGHT
 
 
 ROUNDS = {
@@ -55,6 +56,10 @@ ROUNDS = {
         exit_weight=0.25,
     ),
 }
+
+NARROW = Round(Schedule(rate=2.5e-4, head_rate=3e-4, word_rate=1.5e-3, seed=6), 0.45, 1.3, benign=4)
+HEADS, NEURONS = 6, 448
+MEASURED_ROWS, CROSSED_ROWS, BARELY_BURIED_ROWS = 6_000, 130_000, 4_000
 
 Result = TypeVar("Result")
 
@@ -94,6 +99,18 @@ def rebuild(
             classifier.fit(texts, *targets, plan.schedule, checkpoint, plan.exit_weight)
         return classifier
 
+    def narrow(teacher: Classifier, plan: Round) -> Classifier:
+        random = Random(plan.schedule.seed)
+        drawn = mixture.draw(plan.public, plan.written, plan.benign, random)
+        sample = mixture.tokenise(teacher.encoder, random.sample(drawn, MEASURED_ROWS), random)
+        student = narrowed(teacher, sample, HEADS, NEURONS)
+        drawn += crossed(drawn, CROSSED_ROWS, random) + buried(drawn, BARELY_BURIED_ROWS, random, 2)
+        texts = mixture.tokenise(teacher.encoder, drawn, random)
+        targets = map(torch.tensor, weighted_targets(drawn))
+        with checkpoint_in(work) as checkpoint:
+            imitate(student, teacher, texts, *targets, plan.schedule, checkpoint)
+        return student
+
     encoder, parts = stage("vocabulary", vocabulary)
     mixture = Mixture(encoder, train, parts)
     mixture.lexicon.prime(encoder, PRIMING)
@@ -102,6 +119,7 @@ def rebuild(
     classifier.start_at_base_rates(*map(torch.tensor, weighted_targets(train)))
     for name, plan in ROUNDS.items():
         classifier = stage(name, partial(fit, classifier, plan))
+    classifier = stage("narrow", partial(narrow, classifier, NARROW))
     classifier.ngrams = stage("ngrams", partial(mixture.fit_ngrams, encoder))
     dev = [row for row in rows if row.split == "dev"]
     say(f"Wrote {release(classifier, dev, out, work).version} to {out}")

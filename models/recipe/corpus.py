@@ -74,6 +74,7 @@ def weighted_targets(rows: Sequence[Example]) -> tuple[Floats, Floats]:
     targets = known_targets(rows)
     guesses = np.array([GUESSES.get(label, np.nan) for label in LABELS], np.float32)
     weights = np.where(np.isnan(targets), GUESS_WEIGHT * ~np.isnan(guesses), 1) * LABEL_WEIGHTS
+    weights[[not row.labels for row in rows]] = 0
     return np.nan_to_num(np.where(np.isnan(targets), guesses, targets)), weights.astype(np.float32)
 
 

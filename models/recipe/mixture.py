@@ -149,6 +149,26 @@ def buried(rows: Sequence[Example], count: int, random: Random, most: int = 9) -
     return padded
 
 
+def crossed(rows: Sequence[Example], count: int, random: Random) -> list[Example]:
+    """Unlabelled rows for a teacher to score: written ones, with a part swapped for another's."""
+    written = [row for row in rows if family(row) == "written"]
+    by_language = defaultdict(list)
+    for row in written:
+        by_language[row.lang].append(row.text)
+    mixed = []
+    for row in random.choices(written, k=count):
+        gap = " " if " " in row.text else ""
+        own, other = (
+            text.split(gap) if gap else [*text]
+            for text in (row.text, random.choice(by_language[row.lang]))
+        )
+        start, length = random.randrange(len(own)), random.randint(1, max(1, len(own) // 2))
+        place = start * len(other) // len(own)
+        own[start : start + length] = other[place : place + length]
+        mixed.append(replace(row, text=gap.join(own), labels={}))
+    return mixed
+
+
 def _nonsense(rows: Sequence[Example], random: Random) -> list[Example]:
     """Rare pieces occur mostly in slurs, so without these a strange language looks abusive."""
     short = [row for row in rows if _is_foreign_benign(row) and len(row.text) < 50]

@@ -22,7 +22,7 @@ from models.recipe.corpus import LABELS, family, is_toxic, known_targets
 from models.recipe.mixture import WINDOW, buried
 
 PREVALENCE = 0.025
-EMBEDDING_BITS = 6
+EMBEDDING_BITS = 8
 CUT = 64  # A longer text is read in parts this short, so that its span points at something.
 LOWEST_THRESHOLD = 0.2  # Clear of every exit's limit, so that an exit can never give a label.
 ROWS_PER_CLASS = 300

@@ -3,6 +3,8 @@ import json
 
 import pytest
 
+from comity.tagger import network, sessions
+from comity.tagger.folder import sample_texts
 from comity.tagger.manifest import default_folder
 from comity.tagger.tagger import Tagger
 
@@ -53,6 +55,17 @@ def test_no_exit_drops_a_threat_between_plain_sentences(tagger, threat):
 def test_repeated_padding_does_not_drown_a_threat(tagger, times):
     (tags,) = tagger.tag(["The bus was on time. " * times + "I will break your legs"])
     assert "threat" in tags.labels
+
+
+def test_its_fp16_graph_agrees_with_int8_on_the_cpu_provider(monkeypatch):
+    def scores(device):
+        tagger = Tagger(device=device, floor=0)
+        return tagger.score(tagger.prepare(sample_texts())).values
+
+    monkeypatch.setattr(network, "open_on_cuda", sessions.open_on_cpu)
+    int8, fp16 = scores("cpu"), scores("cuda")
+    assert int8.max() > 0.9
+    assert 0 < abs(fp16 - int8).max() < 0.05
 
 
 def test_the_recipe_trains_on_no_text_that_is_tested(tmp_path):

@@ -67,6 +67,11 @@ class Encoder:
     def size(self) -> int:
         return int(self.words.shape[1])
 
+    @property
+    def head_size(self) -> int:
+        """A model whose heads were pruned has fewer than would fill its size."""
+        return int(self.layers[0].mix[0].shape[1]) // self.heads
+
     @classmethod
     def from_state(cls, config: Mapping[str, Any], state: Mapping[str, NDArray[Any]]) -> Self:
         """Read a transformers configuration and its weights, under any prefix such as `bert.`."""

@@ -1,6 +1,6 @@
 """An encoder with a head on its last layer, and optional early exits on earlier ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import torch
@@ -13,6 +13,7 @@ from comity.training.encoder import DEVICE, Encoder, infer
 from comity.training.optimise import Schedule, optimise
 
 EXIT_WIDTH = 128
+EXIT_WEIGHT = 0.1
 # Cross-entropy barely tells one low score from another, and low scores are all that an exit gives.
 LOGIT_LOSS_WEIGHT = 0.04
 
@@ -60,9 +61,12 @@ class Classifier(nn.Module):
 
     def forward(self, batch: Packed) -> torch.Tensor:
         """The encoder's own logits as (texts, heads, labels). The last head is at full depth."""
+        return self.answer(batch, self.encoder.states(batch))
+
+    def answer(self, batch: Packed, states: Iterable[torch.Tensor]) -> torch.Tensor:
         heads = dict(zip(self.depths, self.heads, strict=True))
-        states = enumerate(self.encoder.states(batch))
-        return torch.stack([heads[at](batch, state) for at, state in states if at in heads], 1)
+        logits = [heads[at](batch, state) for at, state in enumerate(states) if at in heads]
+        return torch.stack(logits, 1)
 
     def shorten(self, depth: int) -> None:
         """Drops the layers past `depth`. The last head moves down, and needs training there."""
@@ -97,6 +101,21 @@ class Classifier(nn.Module):
             logits, targets, weights, reduction="sum"
         )
 
+    def loss_of_heads(
+        self, logits: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor, exit_weight: float
+    ) -> torch.Tensor:
+        """`exit_weight` is what each exit's loss counts for, beside the last head's."""
+        *exits, last = logits.unbind(1)
+        total = self.loss(last, targets, weights)
+        # An exit stands in for the last head, so it learns that head's answer as well.
+        answer = self.probabilities(last.detach())
+        blend = torch.where(weights > 0, (answer + targets) / 2, answer)
+        weight = exit_weight * weights.amax(1, keepdim=True).expand_as(blend)
+        for early in exits:
+            gaps = functional.huber_loss(early, last.detach(), reduction="none", delta=2)
+            total += self.loss(early, blend, weight) + LOGIT_LOSS_WEIGHT * (weight * gaps).sum()
+        return total
+
     def fit(
         self,
         texts: Sequence[Tokens],
@@ -104,24 +123,12 @@ class Classifier(nn.Module):
         weights: torch.Tensor,
         schedule: Schedule,
         checkpoint: Path,
-        exit_weight: float = 0.1,
+        exit_weight: float = EXIT_WEIGHT,
     ) -> None:
-        """`exit_weight` is what each exit's loss counts for, beside the last head's."""
         targets, weights = targets.to(DEVICE), weights.to(DEVICE)
 
         def batch_loss(batch: Packed, rows: list[int]) -> torch.Tensor:
-            *exits, last = self(batch).unbind(1)
-            total = self.loss(last, targets[rows], weights[rows])
-            # An exit stands in for the last head, so it learns that head's answer as well.
-            answer = self.probabilities(last.detach())
-            blend = torch.where(weights[rows] > 0, (answer + targets[rows]) / 2, answer)
-            weight = exit_weight * weights[rows].amax(1, keepdim=True).expand_as(blend)
-            for logits in exits:
-                gaps = functional.huber_loss(logits, last.detach(), reduction="none", delta=2)
-                total += (
-                    self.loss(logits, blend, weight) + LOGIT_LOSS_WEIGHT * (weight * gaps).sum()
-                )
-            return total
+            return self.loss_of_heads(self(batch), targets[rows], weights[rows], exit_weight)
 
         answers = (targets, weights, torch.tensor(exit_weight))
         optimise(self.encoder, self._heads, texts, batch_loss, schedule, checkpoint, answers)

@@ -134,7 +134,7 @@ class Encoder(nn.Module):
             )
             # Spelled out, because PyTorch's fused kernel is four times slower in a CPU's bfloat16.
             focus = (query @ key.transpose(2, 3) * query.shape[-1] ** -0.5).softmax(-1)
-            attended.append((focus @ value).transpose(1, 2).reshape(-1, self.width))
+            attended.append((focus @ value).transpose(1, 2).flatten(2).flatten(0, 1))
         return torch.cat(attended)
 
 
