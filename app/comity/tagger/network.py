@@ -31,7 +31,7 @@ class _Budget:
 
 
 _BUDGETS = {
-    "cpu": _Budget(run=512, batch=8_192, least=128),
+    "cpu": _Budget(run=2_048, batch=8_192, least=128),
     "cuda": _Budget(run=65_536, batch=65_536, least=65_536),
 }
 
