@@ -12,6 +12,7 @@ from comity.local import Services
 # Enough for each to run for several seconds.
 _BACKLOG = {"Comity": 48_000, "Stock": 320, "Tuned": 3072}
 _CONSTANT_BACKLOG = {"Comity": 200_000, "Stock": 30_000, "Tuned": 200_000}
+_LOADS = {"Comity": {"half load": 0.5, "a tenth load": 0.1}, "Stock": {"half load": 0.5}}
 _LATENCY_SECONDS = 12
 
 
@@ -24,19 +25,21 @@ async def end_to_end(traffic: Traffic, services: Services, report: Report) -> No
     rate, p99, memory = {}, {}, {}
     for name, backlog in _BACKLOG.items():
         events = traffic.take(min(backlog, len(traffic.events)))
+        unseen = islice(traffic.endless(), len(events), None)
         async with contender(name, services) as worker:
             drained = await worker.drain(events)
             rate[name] = report.add(f"{name}: messages a second", drained.per_second)
             memory[name] = report.add(f"{name}: peak MB", drained.peak_megabytes)
-            if name != "Tuned":
-                paced = int(_LATENCY_SECONDS * rate[name] / 2)
-                unseen = traffic.take(len(events) + paced)[len(events) :]
-                found = await worker.latencies(unseen, rate[name] / 2)
-                report.add(f"{name}: median ms at half load", percentile(found, 50))
-                p99[name] = report.add(f"{name}: p99 ms at half load", percentile(found, 99))
+            for load, share in _LOADS.get(name, {}).items():
+                pace = share * rate[name]
+                found = await worker.latencies(
+                    [*islice(unseen, int(_LATENCY_SECONDS * pace))], pace
+                )
+                report.add(f"{name}: median ms at {load}", percentile(found, 50))
+                p99[name, load] = report.add(f"{name}: p99 ms at {load}", percentile(found, 99))
     report.add("Comity's rate over Stock's", rate["Comity"] / rate["Stock"])
     report.add("Comity's rate over Tuned's", rate["Comity"] / rate["Tuned"])
-    report.add("Stock's p99 over Comity's", p99["Stock"] / p99["Comity"])
+    report.add("Stock's p99 over Comity's", p99["Stock", "half load"] / p99["Comity", "half load"])
     report.add("Stock's memory over Comity's", memory["Stock"] / memory["Comity"])
 
 
