@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from comity.tagger.manifest import Manifest
-from comity.tagger.quantise import round_embeddings
 from comity.training.calibration import choose_thresholds, weigh
 from comity.training.classifier import Classifier
 from comity.training.examples import Example, Floats
@@ -22,7 +21,6 @@ from models.recipe.corpus import LABELS, family, is_toxic, known_targets
 from models.recipe.mixture import WINDOW, buried
 
 PREVALENCE = 0.025
-EMBEDDING_BITS = 8
 CUT = 64  # A longer text is read in parts this short, so that its span points at something.
 LOWEST_THRESHOLD = 0.2  # Clear of every exit's limit, so that an exit can never give a label.
 ROWS_PER_CLASS = 300
@@ -39,9 +37,6 @@ TOXIC_MIX = {"written": 0.4, "public": 0.6}
 
 def release(classifier: Classifier, dev: Sequence[Example], out: Path, work: Path) -> Manifest:
     """Also leaves the calibrated, unrounded model in `work`, for the report to compare with."""
-    words = classifier.encoder.words.data
-    unrounded = words.clone()
-    words.copy_(torch.tensor(round_embeddings(words.cpu().numpy(), EMBEDDING_BITS)))
     rows = _sample(dev)
     # These only keep the exits from dropping padded abuse, and weigh nothing in the calibration.
     padded = buried(
@@ -63,7 +58,6 @@ def release(classifier: Classifier, dev: Sequence[Example], out: Path, work: Pat
     traffic = weights[:, 0] * np.array([len(text) for text in tokens], np.float32)
     limits = choose_limits(_trial(rows, scores, classifier.depths, traffic, thresholds))
     say(f"Thresholds {thresholds}, exit limits {limits}")
-    words.copy_(unrounded)
     torch.save(classifier, work / "calibrated.pt")
     return ship(
         classifier,
@@ -75,7 +69,6 @@ def release(classifier: Classifier, dev: Sequence[Example], out: Path, work: Pat
         cut=CUT,
         exit_limits=limits,
         caution=CAUTION,
-        embedding_bits=EMBEDDING_BITS,
     )
 
 

@@ -23,8 +23,8 @@ class Int8Encoder:
     """By layer and part, such as `3.up`."""
 
 
-def calibrate(encoder: Encoder, windows: Sequence[Sequence[int]], bits: int) -> Int8Encoder:
-    """`windows` are token ids, special tokens included. `bits` is for the word embeddings."""
+def calibrate(encoder: Encoder, windows: Sequence[Sequence[int]]) -> Int8Encoder:
+    """`windows` are token ids, special tokens included."""
     quantised = {}
 
     def dense(name: str, layer: Dense, inputs: Floats) -> Floats:
@@ -42,7 +42,7 @@ def calibrate(encoder: Encoder, windows: Sequence[Sequence[int]], bits: int) -> 
         up, down = split_outliers(layer.up, layer.down, _gelu(_apply(layer.up, hidden)))
         change = dense(f"{n}.down", down, _gelu(dense(f"{n}.up", up, hidden)))
         hidden = _norm(hidden + change, layer.down_norm, encoder.epsilon)
-    return Int8Encoder(encoder, quantise_embeddings(encoder.words, bits), quantised)
+    return Int8Encoder(encoder, quantise_embeddings(encoder.words), quantised)
 
 
 def _apply(layer: Dense, inputs: Floats) -> Floats:

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -38,7 +37,6 @@ def export_model(
     calibration_texts: Sequence[str] = (),
     window_tokens: int = 64,
     cut_tokens: int | None = None,
-    embedding_bits: Literal[6, 8] = 8,
 ) -> Manifest:
     """Write int8 CPU graphs and an fp16 CUDA graph over one file of weights.
 
@@ -66,7 +64,7 @@ def export_model(
     window = window_for(tokenizer, window_tokens, cut_tokens)
     encoder = replace(encoder, positions=encoder.positions[:window_tokens])
     sample = _calibration_windows(tokenizer, window, calibration_texts)
-    quantised = calibrate(encoder, sample, embedding_bits)
+    quantised = calibrate(encoder, sample)
     with drafting(folder) as draft:
         cpu, cuda = _write_graphs(draft, quantised, head, exits)
         if ngrams:

@@ -11,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 from comity.tagger.encoder import Floats, Head
 from comity.tagger.manifest import WEIGHTS
 from comity.tagger.ngrams import EVIDENCE
-from comity.tagger.quantise import Embeddings
+from comity.tagger.quantise import MIDDLE_CODE, Embeddings
 
 FLOAT, HALF = TensorProto.FLOAT, TensorProto.FLOAT16
 INT32, INT64 = TensorProto.INT32, TensorProto.INT64
@@ -87,25 +87,11 @@ def look_up_words(graph: Graph, words: Embeddings, ids: str) -> str:
     """Return float embeddings, of shape (tokens, size), for a flat list of ids."""
     op = graph.op
     count, blocks, block = words.codes.shape
-    table = words.codes.reshape(count, -1)
-    stored = graph.weight("words", _pack_six_bits(table) if words.bits == 6 else table)
+    stored = graph.weight("words", words.codes.reshape(count, -1))
     codes = op("Cast", op("Gather", stored, ids), to=FLOAT)
-    if words.bits == 6:
-        # By arithmetic, which unlike shifts every provider has.
-        high = op("Floor", op("Mul", codes, np.float32(1 / 4)))
-        low = op("Reshape", op("Sub", codes, op("Mul", high, np.float32(4))), [0, 3, -1])
-        joined = op("Mul", low, np.array([[16], [4], [1]], np.float32))
-        codes = op("Concat", high, op("ReduceSum", joined, [1], keepdims=0), axis=1)
-    centred = op("Reshape", op("Sub", codes, np.float32(words.middle)), [-1, blocks, block])
+    centred = op("Reshape", op("Sub", codes, np.float32(MIDDLE_CODE)), [-1, blocks, block])
     scales = op("Cast", op("Gather", graph.weight("words.scales", words.scales), ids), to=FLOAT)
     return op("Reshape", op("Mul", centred, scales), [-1, blocks * block])
-
-
-def _pack_six_bits(table: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Each row's last quarter is spread over the two spare bits of the other three."""
-    first, second, third, last = np.split(table, 4, axis=1)
-    spread = [first << 2 | last >> 4, second << 2 | last >> 2 & 3, third << 2 | last & 3]
-    return np.hstack(spread).astype(np.uint8)
 
 
 def padding_penalty(graph: Graph, mask: str) -> str:

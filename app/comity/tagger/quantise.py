@@ -1,4 +1,4 @@
-"""Round weights to 8 or 6 bits, with scales that are fixed before any message is seen."""
+"""Round weights to 8 bits, with scales that are fixed before any message is seen."""
 
 import math
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from comity.tagger.encoder import Dense, Floats
 
+MIDDLE_CODE = 127.5
 _BLOCK = 128
 # How much of each input channel's range moves into the weights (SmoothQuant's alpha).
 _SMOOTHING = 0.9
@@ -72,28 +73,15 @@ def split_outliers(up: Dense, down: Dense, between: Floats) -> tuple[Dense, Dens
 
 @dataclass(frozen=True)
 class Embeddings:
-    """value = (code - middle) * its block's scale"""
+    """value = (code - MIDDLE_CODE) * its block's scale"""
 
     codes: NDArray[np.uint8]
     """Of shape (words, blocks, block size)."""
     scales: NDArray[np.float16]
-    bits: int
-
-    @property
-    def middle(self) -> float:
-        return ((1 << self.bits) - 1) / 2
 
 
-def quantise_embeddings(table: Floats, bits: int) -> Embeddings:
+def quantise_embeddings(table: Floats) -> Embeddings:
     blocks = table.reshape(len(table), -1, math.gcd(_BLOCK, table.shape[1]))
-    top = (1 << bits) - 1
-    scales = (np.abs(blocks).max(axis=2, keepdims=True) / (top / 2)).astype(np.float16)
-    codes = blocks / np.where(scales > 0, scales, 1) + top / 2
-    return Embeddings(np.rint(codes, out=codes).clip(0, top).astype(np.uint8), scales, bits)
-
-
-def round_embeddings(table: Floats, bits: int) -> Floats:
-    """Return the table as it will be served. Rounding that again changes nothing."""
-    rounded = quantise_embeddings(table, bits)
-    values: Floats = (rounded.codes.astype(np.float32) - rounded.middle) * rounded.scales
-    return values.reshape(table.shape)
+    scales = (np.abs(blocks).max(axis=2, keepdims=True) / MIDDLE_CODE).astype(np.float16)
+    codes = blocks / np.where(scales > 0, scales, 1) + MIDDLE_CODE
+    return Embeddings(np.rint(codes, out=codes).clip(0, 255).astype(np.uint8), scales)

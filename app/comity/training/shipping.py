@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import torch
@@ -48,7 +47,6 @@ def ship(
     cut: int | None = None,
     exit_limits: Sequence[float] = (),
     caution: Mapping[str, float] | None = None,
-    embedding_bits: Literal[6, 8] = 8,
 ) -> Manifest:
     """`texts` are like those to be served. A sample of them sets the ranges for int8.
 
@@ -77,7 +75,6 @@ def ship(
         calibration_texts=texts[:: max(1, len(texts) // RANGE_TEXTS)],
         window_tokens=window,
         cut_tokens=cut,
-        embedding_bits=embedding_bits,
     )
 
 
