@@ -32,9 +32,8 @@ async def end_to_end(traffic: Traffic, services: Services, report: Report) -> No
             memory[name] = report.add(f"{name}: peak MB", drained.peak_megabytes)
             for load, share in _LOADS.get(name, {}).items():
                 pace = share * rate[name]
-                found = await worker.latencies(
-                    [*islice(unseen, int(_LATENCY_SECONDS * pace))], pace
-                )
+                paced = list(islice(unseen, int(_LATENCY_SECONDS * pace)))
+                found = await worker.latencies(paced, pace)
                 report.add(f"{name}: median ms at {load}", percentile(found, 50))
                 p99[name, load] = report.add(f"{name}: p99 ms at {load}", percentile(found, 99))
     report.add("Comity's rate over Stock's", rate["Comity"] / rate["Stock"])

@@ -14,7 +14,6 @@ from comity.errors import ComityError
 _CUDA = "CUDAExecutionProvider"
 _CPU = "CPUExecutionProvider"
 _ONLY_FATAL = 4
-_AS_NEEDED = 1
 # The graph y = MatMulInteger(a: uint8, b: int8), ready made because onnx is slow to import.
 _PROBE = bytes.fromhex(
     "080a3a420a180a01610a0162120179220d4d61744d756c496e7465676572120570726f62655a090a"
@@ -69,7 +68,7 @@ def _share_one_arena() -> None:
     cpu = ort.OrtMemoryInfo(
         "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
     )
-    ort.create_and_register_allocator(cpu, ort.OrtArenaCfg({"arena_extend_strategy": _AS_NEEDED}))
+    ort.create_and_register_allocator(cpu, ort.OrtArenaCfg({}))
 
 
 def _options() -> ort.SessionOptions:
