@@ -23,6 +23,8 @@ from comity.training.progress import track
 _IDLE_SHARE = 0.3
 _RIDGE = 1e-3
 _BATCH_TOKENS = 2048
+
+# What each loss counts for, beside that of the labels.
 STATE_WEIGHT = 0.35
 LOGIT_WEIGHT = 0.12
 EXIT_WEIGHT = 0.25
