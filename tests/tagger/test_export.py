@@ -11,7 +11,7 @@ from comity.tagger import network, sessions
 from comity.tagger.encoder import Encoder, Exit, Head, Layer
 from comity.tagger.export import export_model
 from comity.tagger.manifest import Manifest
-from comity.tagger.quantise import quantise_dense, split_outliers
+from comity.tagger.quantise import MIDDLE_CODE, quantise_dense, quantise_embeddings, split_outliers
 
 SIZE = 64
 LABELS = ("rude", "spam")
@@ -157,15 +157,19 @@ def test_no_two_neighbouring_products_overflow_16_bits():
     assert 0.98 * 2**15 < np.abs(sums).max() < 2**15
 
 
-def test_rounded_embeddings_give_nearly_the_exact_scores(parts, texts, tmp_path):
+def test_the_graph_serves_exactly_the_rounded_embeddings(parts, texts, tmp_path):
     encoder, (first, _) = parts["encoder"], parts["exits"]
+    words = quantise_embeddings(encoder.words)
+    rounded = ((words.codes - MIDDLE_CODE) * words.scales).reshape(encoder.words.shape)
+    assert np.std(rounded - encoder.words) < 0.01
+
     head = Head([(np.eye(2, SIZE, dtype=np.float32), np.zeros(2, np.float32))])
     export_model(tmp_path, **parts | {"exits": [replace(first, head=head, below=1)]})
     ids = parts["tokenizer"].encode(texts[9]).ids
-    summed = encoder.words[ids] + encoder.positions[: len(ids)]
+    summed = rounded[ids] + encoder.positions[: len(ids)]
     standard = (summed - summed.mean(axis=1, keepdims=True)) / summed.std(axis=1, keepdims=True)
     logits = head.layers[0][0] @ (standard * encoder.norm[0] + encoder.norm[1]).mean(axis=0)
-    assert scores(tmp_path, [texts[9]])[0] == pytest.approx(1 / (1 + np.exp(-logits)), abs=2e-3)
+    assert scores(tmp_path, [texts[9]])[0] == pytest.approx(1 / (1 + np.exp(-logits)), abs=1e-5)
 
 
 def test_a_folder_of_format_1_keeps_its_version_and_scores():
