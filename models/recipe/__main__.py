@@ -57,7 +57,13 @@ ROUNDS = {
     ),
 }
 
-NARROW = Round(Schedule(rate=2.5e-4, head_rate=3e-4, word_rate=1.5e-3, seed=6), 0.45, 1.3, benign=4)
+NARROW = Round(
+    Schedule(rate=2.5e-4, head_rate=3e-4, word_rate=1.5e-3, seed=6),
+    0.45,
+    1.3,
+    benign=4,
+    exit_weight=0.25,
+)
 HEADS, NEURONS = 6, 448
 MEASURED_ROWS, CROSSED_ROWS, BARELY_BURIED_ROWS = 6_000, 130_000, 4_000
 
@@ -108,7 +114,7 @@ def rebuild(
         texts = mixture.tokenise(teacher.encoder, drawn, random)
         targets = map(torch.tensor, weighted_targets(drawn))
         with checkpoint_in(work) as checkpoint:
-            imitate(student, teacher, texts, *targets, plan.schedule, checkpoint)
+            imitate(student, teacher, texts, *targets, plan.schedule, checkpoint, plan.exit_weight)
         return student
 
     encoder, parts = stage("vocabulary", vocabulary)

@@ -27,7 +27,6 @@ _BATCH_TOKENS = 2048
 # What each loss counts for, beside that of the labels.
 STATE_WEIGHT = 0.35
 LOGIT_WEIGHT = 0.12
-EXIT_WEIGHT = 0.25
 
 
 @dataclass
@@ -70,6 +69,7 @@ def imitate(
     weights: torch.Tensor,
     schedule: Schedule,
     checkpoint: Path,
+    exit_weight: float,
 ) -> None:
     """Trains on the labels, and on the teacher's logits and the states of all its layers."""
     targets, weights = targets.to(DEVICE), weights.to(DEVICE)
@@ -88,7 +88,7 @@ def imitate(
         weight = (weights[rows] + 1) / 2
         blend = (weights[rows] * targets[rows] + teacher.probabilities(answer)) / (2 * weight)
         return (
-            student.loss_of_heads(logits, blend, weight, EXIT_WEIGHT)
+            student.loss_of_heads(logits, blend, weight, exit_weight)
             + LOGIT_WEIGHT * gaps
             + STATE_WEIGHT * drift / student.encoder.width
         )

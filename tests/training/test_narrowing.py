@@ -50,7 +50,7 @@ def test_a_narrow_student_learns_from_unlabelled_rows_and_is_served(teacher, tmp
     student = narrowed(teacher, tokens, heads=1, neurons=8)
     before = gap(student, teacher)
     schedule = Schedule(epochs=20, rate=5e-3, batch_tokens=256)
-    imitate(student, teacher, tokens, unknown, unknown, schedule, tmp_path / "checkpoint.pt")
+    imitate(student, teacher, tokens, unknown, unknown, schedule, tmp_path / "checkpoint.pt", 0.25)
     assert gap(student, teacher) < 0.7 * before
 
     folder = tmp_path / "model"
